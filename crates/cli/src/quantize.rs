@@ -70,9 +70,9 @@ pub struct Quantize {
     /// Use integers wherever LiteRT can, and fail if an op stays in float
     #[arg(long)]
     strict: bool,
-    /// Give the most harmful ops more precision until every output has this signal-to-noise ratio
-    #[arg(long, value_name = "DB")]
-    min_snr: Option<f64>,
+    /// Give the most harmful ops more precision until every output has this signal-to-noise ratio; `none` accepts even a ruined model
+    #[arg(long, value_name = "DB", allow_negative_numbers = true, value_parser = min_snr)]
+    min_snr: Option<MinSnr>,
     /// Modes by layer: a TOML recipe, or litert-quantizer's JSON
     #[arg(long, value_name = "FILE")]
     recipe: Option<PathBuf>,
@@ -82,6 +82,19 @@ pub struct Quantize {
     /// Leave !quant.uniform types in StableHLO, for a later conversion to .tflite; XLA does not compile them
     #[arg(long)]
     keep_quantized_types: bool,
+}
+
+#[derive(Clone, Copy)]
+enum MinSnr {
+    Decibels(f64),
+    None,
+}
+
+fn min_snr(text: &str) -> Result<MinSnr, &'static str> {
+    match text.trim() {
+        word if word.eq_ignore_ascii_case("none") => Ok(MinSnr::None),
+        number => number.parse().map(MinSnr::Decibels).map_err(|_| "expected decibels, as in 30, or `none`"),
+    }
 }
 
 pub fn range(text: &str) -> Result<(f32, f32), &'static str> {
@@ -102,7 +115,11 @@ impl From<Quantize> for litesmith::Quantize {
         quantize.output_type = flags.output_type;
         quantize.fast = flags.fast;
         quantize.strict = flags.strict;
-        quantize.min_snr = flags.min_snr;
+        match flags.min_snr {
+            Some(MinSnr::Decibels(decibels)) => quantize.min_snr = Some(decibels),
+            Some(MinSnr::None) => quantize.accept_any_snr = true,
+            None => {}
+        }
         quantize.recipe = flags.recipe;
         quantize.save_recipe = flags.save_recipe;
         quantize.keep_quantized_types = flags.keep_quantized_types;

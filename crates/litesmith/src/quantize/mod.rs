@@ -90,6 +90,8 @@ pub struct Quantize {
     pub strict: bool,
     /// The least signal-to-noise ratio of any output, in decibels. Ops get more precision until it is met.
     pub min_snr: Option<f64>,
+    /// Writes even a ruined model, as `--min-snr none` does.
+    pub accept_any_snr: bool,
     /// A file that sets the mode of layers by their names.
     pub recipe: Option<PathBuf>,
     /// Where to write the recipe that repeats this quantization.
