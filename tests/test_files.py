@@ -86,6 +86,93 @@ def test_an_output_that_is_an_input(litesmith, folder, command, text):
     assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.parametrize("other", ["out/../a.tflite", "here/a.tflite", "dangling", "hard"])
+@pytest.mark.parametrize("flag", ["--report", "--save-recipe"])
+def test_two_outputs_that_are_one_file(litesmith, flag, other):
+    os.symlink(".", "here")
+    os.symlink("a.tflite", "dangling")
+    if other == "hard":
+        Path("a.tflite").touch()
+        os.link("a.tflite", "hard")
+    before = sorted(os.listdir())
+    command = "convert saved_model -o a.tflite --quantize int8 --calibration samples.npz"
+    assert "two outputs" in one_line([litesmith, *command.split(), flag, other])
+    assert sorted(os.listdir()) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert saved_model --emit tflite --verify --explain -o",
+        "convert saved_model -o a.tflite --quantize weight-int8 --save-recipe",
+        "calibrate saved_model --calibration samples.npz -o",
+        "run saved_model --data samples.npz -o",
+        "compare saved_model saved_model --data samples.npz --report",
+        "opt saved_model -o",
+    ],
+)
+def test_standard_output_holds_nothing_but_the_file(litesmith, command):
+    command = [litesmith, *command.split()]
+    subprocess.run([*command, "plain"], check=True)
+    expected = Path("plain").read_bytes()
+    for name in ("-", "/dev/stdout"):
+        assert subprocess.run([*command, name], check=True, capture_output=True).stdout == expected
+        Path("log").write_bytes(b"earlier")
+        with open("log", "ab") as log:
+            subprocess.run([*command, name], check=True, stdout=log)
+        assert Path("log").read_bytes() == b"earlier" + expected
+    assert not Path("-").exists()
+
+
+def test_standard_output_takes_one_file(litesmith):
+    command = [litesmith, "convert", "saved_model", "-o", "-"]
+    assert subprocess.run(command, check=True, capture_output=True).stdout[4:8] == b"TFL3"
+    assert "two outputs" in one_line([*command, "--quantize", "weight-int8", "--save-recipe", "/dev/stdout"])
+    assert "is a folder" in one_line([*command, "--emit", "saved-model"])
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_a_saved_model_replaces_only_the_files_of_the_old_one(litesmith, vocabulary):
+    mine = dict.fromkeys([".git/HEAD", "notes.md", "variables/notes.md", "assets/labels.txt"], b"mine")
+    for name, content in mine.items():
+        Path("model", name).parent.mkdir(exist_ok=True)
+        Path("model", name).write_bytes(content)
+    assert {"assets/words.txt", "fingerprint.pb"} <= contents("model").keys()
+    for output in ("fresh", "model"):
+        assert attempt(litesmith, "convert", "saved_model", "--emit", "saved-model", "-o", output).returncode == 0
+    assert contents("model") == contents("fresh") | mine
+
+
+def test_a_saved_model_that_cannot_be_placed_leaves_the_old_one(litesmith, vocabulary):
+    shutil.copytree("saved_model", "old")
+    Path("old/assets/words.txt").mkdir(parents=True)
+    before = contents("old")
+    assert "is in the way" in one_line([litesmith, "convert", "model", "--emit", "saved-model", "-o", "old"])
+    assert contents("old") == before
+
+
+def test_a_saved_model_leaves_what_the_old_one_links_to(litesmith, vocabulary):
+    Path("model/variables").rename("shared")
+    Path("model/variables").symlink_to("../shared")
+    before = contents("shared")
+    assert attempt(litesmith, "convert", "saved_model", "--emit", "saved-model", "-o", "model").returncode == 0
+    assert contents("shared") == before != contents("model/variables")
+
+
+def test_paths_that_are_not_utf8(litesmith):
+    os.rename("saved_model", b"\xff model")
+    for command in [
+        [b"convert", b"--saved_model_dir=\xff model", b"--output_file", b"\xff.tflite"],
+        [b"translate", b"--tflite-flatbuffer-to-mlir", b"\xff.tflite", b"-o=\xff.mlir"],
+        [b"opt", b"\xff.mlir", b"-o", b"\xfe.tflite"],
+    ]:
+        subprocess.run([litesmith, *command], check=True)
+    assert Path(os.fsdecode(b"\xfe.tflite")).read_bytes()[4:8] == b"TFL3"
+
+
 def test_pipes_and_links_are_written_through(litesmith):
     os.mkfifo("pipe.tflite")
     Path("saved_model/model.tflite").touch()

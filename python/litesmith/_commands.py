@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _models, _native, _options, _samples
+from . import _models, _native, _options, _samples, _signals
 from ._errors import Error, UsageError, warn
 from ._results import Comparison, Conversion, Inspection, Record
 
@@ -50,7 +50,7 @@ def convert(
         content = target.read_bytes() if output is None else b""
         last = f"a model of {len(content)} bytes" if output is None else outcome.lines[-1]
         return Conversion(
-            path=None if output is None else target.absolute(),
+            path=None if output is None or str(target) == "-" else target.absolute(),
             remarks=outcome.remarks,
             checks=outcome.fields.checks,
             explanations=outcome.fields.explanations,
@@ -119,7 +119,7 @@ def run(model: Any, data: Any, *, example_args: Any = None, **options: Any) -> d
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder, whose name is left out of errors."""
-    with tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
+    with _signals.unwinding(), tempfile.TemporaryDirectory(prefix="litesmith-", ignore_cleanup_errors=True) as folder:
         try:
             yield Path(folder)
         except Error as error:

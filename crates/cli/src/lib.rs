@@ -64,13 +64,13 @@ enum Command {
     #[command(disable_help_flag = true)]
     Opt {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
-        arguments: Vec<String>,
+        arguments: Vec<OsString>,
     },
     /// Go between MLIR and a runtime's file, as flatbuffer_translate and tf-mlir-translate do
     #[command(disable_help_flag = true)]
     Translate {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
-        arguments: Vec<String>,
+        arguments: Vec<OsString>,
     },
     /// Print a script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },

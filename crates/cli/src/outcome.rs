@@ -14,7 +14,7 @@ const MOST_DB: f64 = 300.0;
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
-    /// For standard output.
+    /// For standard output, unless a file was written there.
     lines: Vec<String>,
     /// Warnings and notes, for standard error.
     remarks: Vec<String>,
@@ -49,6 +49,10 @@ impl Outcome {
 
     pub(crate) fn print(&self) -> io::Result<()> {
         self.remarks.iter().for_each(tell);
+        if litesmith::is_standard_output_taken() {
+            self.lines.iter().for_each(tell);
+            return Ok(());
+        }
         let mut output = io::stdout().lock();
         self.lines.iter().try_for_each(|line| writeln!(output, "{line}"))?;
         output.flush()

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use clap_lex::OsStrExt;
+
 /// Each with our flag that takes the same value; a model has none.
 const RENAMED: &[(&str, &str)] = &[
     ("saved_model_dir", ""),
@@ -62,8 +64,9 @@ pub fn translate(arguments: &mut Vec<OsString>) -> Result<Vec<String>> {
         flags.ours.push("--emit=tflite".into());
     }
     for (name, ours) in RENAMED {
-        let value = flags.take(name);
-        flags.ours.extend(value.map(|value| format!("{ours}{value}")));
+        if let Some(value) = flags.theirs.remove(*name) {
+            arguments.insert(0, OsString::from_iter([OsString::from(ours), value]));
+        }
     }
     // This only chooses which flags that tool takes, and we take all.
     flags.take("enable_v1_converter");
@@ -80,7 +83,7 @@ fn has(arguments: &[OsString], flag: &str) -> bool {
 #[derive(Default)]
 struct Flags {
     /// Those that are not translated yet.
-    theirs: BTreeMap<String, String>,
+    theirs: BTreeMap<String, OsString>,
     ours: Vec<String>,
 }
 
@@ -90,9 +93,10 @@ impl Flags {
         let is_truth =
             |word: &OsString| ["true", "false"].iter().any(|truth| word.eq_ignore_ascii_case(truth));
         while let Some(word) = words.next() {
-            let flag = word.to_str().and_then(|text| text.strip_prefix("--")).unwrap_or_default();
+            let flag = word.strip_prefix("--").unwrap_or_default();
             let (name, value) =
-                flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value.into())));
+                flag.split_once("=").map_or((flag, None), |(name, value)| (name, Some(value.into())));
+            let name = name.to_str().unwrap_or_default();
             let value = if SWITCHES.contains(&name) {
                 Some(value.or_else(|| words.next_if(is_truth)).unwrap_or("true".into())).filter(is_truth)
             } else if VALUED.contains(&name) || RENAMED.iter().any(|(own, _)| *own == name) {
@@ -102,14 +106,14 @@ impl Flags {
                 continue;
             };
             let wanted = if SWITCHES.contains(&name) { "true or false" } else { "a value" };
-            let value = value.and_then(|value| value.into_string().ok());
             flags.theirs.insert(name.into(), value.ok_or_else(|| format!("`--{name}` takes {wanted}"))?);
         }
         Ok(flags)
     }
 
+    /// The value of a flag that takes no path.
     fn take(&mut self, name: &str) -> Option<String> {
-        self.theirs.remove(name)
+        self.theirs.remove(name).map(|value| value.to_string_lossy().into_owned())
     }
 
     fn switch(&mut self, name: &str) -> bool {
@@ -120,7 +124,9 @@ impl Flags {
     fn for_each_input(&mut self, name: &str, separator: char) -> Result<Vec<(String, String)>> {
         let Some(list) = self.take(name) else { return Ok(Vec::new()) };
         let inputs: Vec<String> = match self.theirs.get("input_arrays") {
-            Some(names) => names.split(',').map(|name| format!("{}=", name.trim())).collect(),
+            Some(names) => {
+                names.to_string_lossy().split(',').map(|name| format!("{}=", name.trim())).collect()
+            }
             None => vec![String::new()],
         };
         if list.split(separator).count() != inputs.len() {

@@ -9,6 +9,7 @@ use litesmith_ir::def::traits;
 use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
 use serde::Serialize;
 
+use crate::inputs::Inputs;
 use crate::run::read_runnable;
 use crate::{Error, Fit, Result, RuntimeVersion, Target};
 
@@ -63,6 +64,10 @@ pub fn inspect(model: &Path) -> Result<Inspection> {
 }
 
 pub fn inspect_with(model: &Path, options: &InspectOptions) -> Result<Inspection> {
+    Inputs::watch(&[model], [], |_| inspect_watched(model, options))
+}
+
+fn inspect_watched(model: &Path, options: &InspectOptions) -> Result<Inspection> {
     let runtime = crate::target::runtime(options.target, options.runtime_version).map_err(Error::usage)?;
     let module = read_runnable(model)?;
     let signature = |signature: &Signature, name: Option<&str>| SignatureInfo {

@@ -5,6 +5,7 @@ mod confined;
 mod convert;
 mod error;
 mod fit;
+mod inputs;
 mod inspect;
 mod named;
 mod noise;
@@ -31,7 +32,7 @@ pub use error::{Error, Result};
 pub use fit::{Fit, Misfit};
 pub use inspect::{InspectOptions, Inspection, SignatureInfo, TensorInfo, inspect, inspect_with};
 #[doc(hidden)]
-pub use output::abandon_outputs;
+pub use output::{abandon_outputs, is_standard_output_taken};
 pub use quantize::{Calibration, IoType, Mode, Quantize};
 pub use run::{RunOptions, run};
 pub use target::{RuntimeVersion, Target};

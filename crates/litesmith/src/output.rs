@@ -1,19 +1,32 @@
 //! Output files, which appear whole or not at all.
 
+mod paths;
 mod saved_model;
 
 use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use litesmith_ir::{Error, Result, ensure, error};
-use litesmith_tf::saved_model::FILE_NAME;
+use litesmith_ir::{Error, Interrupt, Result, ensure, error};
+use paths::resolve;
+pub(crate) use paths::{FileId, folder_of};
 pub(crate) use saved_model::SavedModelOutput;
 use tempfile::NamedTempFile;
 
-use crate::confined::model_files;
-use crate::samples::is_sample_file;
-use crate::source::saved_model_folder;
+use crate::inputs::Inputs;
+
+const TEMPORARY_PREFIX: &str = ".litesmith-";
+/// Names for what the caller has opened, perhaps to append to it.
+const DESCRIPTORS: [&str; 3] = ["/dev/fd", "/dev/stderr", "/proc/self/fd"];
+
+static IS_STANDARD_OUTPUT_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Whether an output file went to standard output, where nothing else may then be printed.
+pub fn is_standard_output_taken() -> bool {
+    IS_STANDARD_OUTPUT_TAKEN.load(Ordering::Relaxed)
+}
 
 /// The temporary files and folders that may still exist.
 fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
@@ -28,31 +41,93 @@ pub fn abandon_outputs(end_process: impl FnOnce()) {
     end_process();
 }
 
-/// A temporary file beside its destination. It is removed unless [`Output::commit`] is called.
-pub(crate) struct Output {
-    temporary: NamedTempFile,
-    destination: PathBuf,
+/// Where the name of an output leads.
+#[derive(PartialEq)]
+enum Destination {
+    StandardOutput,
+    /// A pipe, a device or an open descriptor, which is written to and never replaced.
+    Stream(PathBuf),
+    /// A path with no links in it: a link stays, and the file that it leads to is replaced.
+    File(PathBuf),
 }
 
-impl Output {
+impl Destination {
+    fn of(path: &Path) -> Result<Self> {
+        if is_standard_output(path) {
+            return Ok(Self::StandardOutput);
+        }
+        let is_descriptor = DESCRIPTORS.iter().any(|name| path.starts_with(name));
+        if is_descriptor || path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Ok(Self::Stream(path.into()));
+        }
+        resolve(path).map(Self::File).map_err(|cause| failure(path, cause))
+    }
+
+    /// `None` for what does not exist yet.
+    fn id(&self) -> Option<FileId> {
+        match self {
+            Self::StandardOutput => FileId::of_standard_output(),
+            Self::Stream(path) | Self::File(path) => FileId::of(path),
+        }
+    }
+
+    fn is_same_file(&self, other: &Self) -> bool {
+        self == other || self.id().is_some_and(|id| other.id() == Some(id))
+    }
+}
+
+/// Whether `path` is `-`, or any name of what standard output leads to.
+pub(crate) fn is_standard_output(path: &Path) -> bool {
+    let leads_there = || FileId::of(path).is_some_and(|id| FileId::of_standard_output() == Some(id));
+    path.as_os_str() == "-" || leads_there()
+}
+
+/// Refuses two outputs that are one file, of which the later would overwrite the earlier.
+pub(crate) fn check_distinct(outputs: &[&Path]) -> Result<()> {
+    for (index, later) in outputs.iter().enumerate() {
+        for earlier in &outputs[..index] {
+            if Destination::of(earlier)?.is_same_file(&Destination::of(later)?) {
+                let (earlier, later) = (earlier.display(), later.display());
+                return Err(error!("two outputs need two files, but `{earlier}` and `{later}` are one"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A temporary file beside its destination. It is removed unless [`Output::commit`] is called.
+pub(crate) struct Output<'a> {
+    temporary: NamedTempFile,
+    /// As the user wrote it.
+    name: PathBuf,
+    destination: Destination,
+    inputs: &'a Inputs,
+}
+
+impl<'a> Output<'a> {
     /// Refuses a destination that is one of `inputs`, or that is read as a part of one.
-    pub fn create(destination: &Path, inputs: &[&Path]) -> Result<Self> {
-        let existing = destination.canonicalize().ok();
-        let is_input = |input: &&Path| existing.as_ref().is_some_and(|file| is_read_with(input, file));
-        ensure!(!inputs.iter().any(is_input), "the output `{}` is also an input", destination.display());
-        ensure!(!destination.is_dir(), "the output `{}` is a folder", destination.display());
+    pub fn create(name: &Path, inputs: &'a Inputs) -> Result<Self> {
+        let destination = Destination::of(name)?;
+        let is_input = destination.id().is_some_and(|file| inputs.contains(&file));
+        ensure!(!is_input, "the output `{}` is also an input", name.display());
+        let folder = match &destination {
+            Destination::File(path) if !ends_in_separator(name) => folder_of(path).into(),
+            Destination::Stream(path) if !path.is_dir() => std::env::temp_dir(),
+            Destination::StandardOutput => std::env::temp_dir(),
+            _ => return Err(error!("the output `{}` is a folder", name.display())),
+        };
         let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
         let mut paths = unfinished();
-        let folder = if is_stream(destination) {
-            std::env::temp_dir()
-        } else {
-            folder_of(&followed(destination)).into()
-        };
-        let temporary = tempfile::Builder::new().prefix(".litesmith-").make_in(folder, create);
-        let temporary = temporary.map_err(|cause| failure(destination, cause))?;
+        let temporary = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, create);
+        let temporary = temporary.map_err(|cause| failure(name, cause))?;
         paths.retain(|path| path.exists());
         paths.push(temporary.path().into());
-        Ok(Self { temporary, destination: destination.into() })
+        Ok(Self { temporary, name: name.into(), destination, inputs })
+    }
+
+    /// An empty file that can be committed in place of this one.
+    pub fn substitute(&self) -> Result<Self> {
+        Self::create(&self.name, self.inputs)
     }
 
     pub fn file(&mut self) -> &mut File {
@@ -64,44 +139,31 @@ impl Output {
         self.temporary.path()
     }
 
-    /// Returns the file's size.
+    /// Returns the file's size. The inputs must not be read afterwards.
     pub fn commit(self) -> Result<u64> {
-        litesmith_ir::Interrupt::check()?;
-        let Self { temporary, destination } = self;
-        let place = || match is_stream(&destination) {
-            true => {
-                std::io::copy(&mut temporary.reopen()?, &mut File::options().write(true).open(&destination)?)
+        Interrupt::check()?;
+        self.inputs.confirm()?;
+        let Self { temporary, name, destination, .. } = self;
+        let place = || match destination {
+            Destination::StandardOutput => {
+                IS_STANDARD_OUTPUT_TAKEN.store(true, Ordering::Relaxed);
+                send(temporary.reopen()?, io::stdout().lock())
             }
-            // A link stays, and the file that it leads to is replaced.
-            false => Ok(temporary.persist(followed(&destination))?.metadata()?.len()),
+            Destination::Stream(path) => send(temporary.reopen()?, File::options().append(true).open(path)?),
+            Destination::File(path) => Ok(temporary.persist(path)?.metadata()?.len()),
         };
-        place().map_err(|cause| failure(&destination, cause))
+        place().map_err(|cause| failure(&name, cause))
     }
 }
 
-/// A pipe or a device, such as /dev/null, is written to and never replaced.
-fn is_stream(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| !found.is_file())
+fn ends_in_separator(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(std::path::is_separator)
 }
 
-fn followed(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
-}
-
-/// Whether reading `input` may read `file`, which has no links in its path.
-fn is_read_with(input: &Path, file: &Path) -> bool {
-    let leads_there = |path: &Path| path.canonicalize().is_ok_and(|own| own == file);
-    match saved_model_folder(input) {
-        Some(folder) if folder.join(FILE_NAME).exists() => {
-            model_files(folder).any(|entry| leads_there(entry.path()))
-        }
-        Some(samples) => is_sample_file(file) && file.starts_with(followed(samples)),
-        None => leads_there(input),
-    }
-}
-
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+fn send(mut contents: impl Read, mut stream: impl Write) -> io::Result<u64> {
+    let bytes = io::copy(&mut contents, &mut stream)?;
+    stream.flush()?;
+    Ok(bytes)
 }
 
 pub(crate) fn failure(destination: &Path, cause: impl std::fmt::Display) -> Error {

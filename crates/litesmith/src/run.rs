@@ -9,6 +9,7 @@ use litesmith_ir::{Meaning, Module, Pipeline, Session};
 use litesmith_ops::movement::Pack;
 use litesmith_tensor::Tensor;
 
+use crate::inputs::Inputs;
 use crate::output::{Output, failure};
 use crate::registry::REGISTRY;
 use crate::samples::{self, Purpose, Samples};
@@ -26,10 +27,20 @@ pub struct RunOptions {
 ///
 /// Arrays of the inputs' own rank are one call. With one more axis in front, the outputs get it too.
 pub fn run(model: &Path, data: &Path, output: &Path, options: &RunOptions) -> Result<()> {
+    Inputs::watch(&[model], [data], |inputs| run_watched(model, data, output, options, inputs))
+}
+
+fn run_watched(
+    model: &Path,
+    data: &Path,
+    output: &Path,
+    options: &RunOptions,
+    inputs: &Inputs,
+) -> Result<()> {
     let module = read_runnable(model)?;
     let signature = source::choose_signature(&module, options.signature.as_deref())?;
     let samples = Samples::open(data, &signature, Purpose::Run)?;
-    let mut file = Output::create(output, &[model, data])?;
+    let mut file = Output::create(output, inputs)?;
 
     let (evaluator, mut state) = (Evaluator::new(&module, signature.function)?, State::default());
     let mut columns: Vec<Vec<Tensor>> = vec![Vec::new(); signature.outputs.len()];

@@ -2,6 +2,7 @@
 
 mod convert;
 mod dtype;
+mod mapping;
 mod quantization;
 mod storage;
 mod tensor;
@@ -9,6 +10,7 @@ mod tensor;
 pub use bytes::Bytes;
 pub use dtype::{Bool, DType, Element};
 pub use half::{bf16, f16};
+pub use mapping::files_with_lost_pages;
 pub use num_complex::{Complex32, Complex64};
 pub use quantization::{Granularity, Quantization};
 pub use storage::Blob;

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use memmap2::Mmap;
 
+use crate::mapping::Mapping;
 use crate::{Error, Result};
 
 /// Immutable bytes that are cheap to clone and to slice.
@@ -19,7 +19,7 @@ pub struct Blob {
 }
 
 enum Owner {
-    Map(Mmap),
+    Map(Mapping),
     Buffer(Buffer),
     Vec(Box<dyn AsBytes>),
 }
@@ -39,12 +39,13 @@ impl<T: Pod + Send + Sync> AsBytes for Vec<T> {
 
 impl Blob {
     /// Maps a whole file.
-    #[allow(unsafe_code)]
     pub fn map(path: &Path) -> std::io::Result<Self> {
-        let file = File::open(path)?;
-        // SAFETY: the map is read-only, and we never write to an input: outputs are renamed into
-        // place. Another process that changes the file meanwhile is beyond what any reader can guard.
-        let map = unsafe { Mmap::map(&file)? };
+        Self::map_file(&File::open(path)?, path)
+    }
+
+    /// Maps a file that is open already. `path` is the input that its contents come from.
+    pub fn map_file(file: &File, path: &Path) -> std::io::Result<Self> {
+        let map = Mapping::new(file, path)?;
         Ok(Self { range: 0..map.len(), owner: Arc::new(Owner::Map(map)) })
     }
 

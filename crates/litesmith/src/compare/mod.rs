@@ -14,6 +14,7 @@ use litesmith_tensor::{DType, Tensor};
 use serde::Serialize;
 
 use crate::convert::verify::Side;
+use crate::inputs::Inputs;
 use crate::noise::Noise;
 use crate::output::{Output, failure};
 use crate::quantize::affordable_samples;
@@ -73,9 +74,19 @@ const MOST_LAYERS_SHOWN: usize = 20;
 
 /// Runs `source`, in any format that is read, and the `.tflite` file `model` on the same samples.
 pub fn compare(source: &Path, model: &Path, options: &CompareOptions) -> Result<Comparison> {
+    Inputs::watch(&[source, model], options.samples.paths(), |inputs| {
+        compare_watched(source, model, options, inputs)
+    })
+}
+
+fn compare_watched(
+    source: &Path,
+    model: &Path,
+    options: &CompareOptions,
+    inputs: &Inputs,
+) -> Result<Comparison> {
     let (original, converted) = (read_runnable(source)?, source::read(model)?);
-    let inputs: Vec<&Path> = [source, model].into_iter().chain(options.samples.paths()).collect();
-    let page = options.report.as_deref().map(|path| Page::create(path, &inputs)).transpose()?;
+    let page = options.report.as_deref().map(|path| Page::create(path, inputs)).transpose()?;
     let signature = source::choose_signature(&converted, options.signature.as_deref())?;
     let comparison = between(&original, &converted, signature, &options.samples)?;
     if let Some(mut page) = page {
@@ -86,10 +97,10 @@ pub fn compare(source: &Path, model: &Path, options: &CompareOptions) -> Result<
 }
 
 /// A report that is being written.
-pub(crate) struct Page(Output, PathBuf);
+pub(crate) struct Page<'a>(Output<'a>, PathBuf);
 
-impl Page {
-    pub fn create(path: &Path, inputs: &[&Path]) -> litesmith_ir::Result<Self> {
+impl<'a> Page<'a> {
+    pub fn create(path: &Path, inputs: &'a Inputs) -> litesmith_ir::Result<Self> {
         Ok(Self(Output::create(path, inputs)?, path.into()))
     }
 

@@ -7,6 +7,7 @@ use litesmith_ir::error;
 use litesmith_quant::Statistics;
 
 use super::{Conversion, ConvertOptions, Emit, passes, session};
+use crate::inputs::Inputs;
 use crate::output::{Output, failure};
 use crate::quantize::CALIBRATE;
 use crate::{Error, Mode, Result, progress};
@@ -14,11 +15,21 @@ use crate::{Error, Mode, Result, progress};
 /// Runs the samples in `options.quantize`, and writes statistics for [`crate::Quantize::statistics`].
 /// The conversion that uses them must shape the model by the same options, but may have any mode.
 pub fn calibrate(model: &Path, output: &Path, options: &ConvertOptions) -> Result<Conversion> {
+    Inputs::watch(&[model], options.quantize.inputs(), |inputs| {
+        calibrate_watched(model, output, options, inputs)
+    })
+}
+
+fn calibrate_watched(
+    model: &Path,
+    output: &Path,
+    options: &ConvertOptions,
+    inputs: &Inputs,
+) -> Result<Conversion> {
     let (mut options, mut session) = (options.clone(), session(options).map_err(Error::usage)?);
     options.quantize.mode = Some(Mode::Int8);
     let mut module = options.selection.read(model)?;
-    let inputs: Vec<&Path> = [model].into_iter().chain(options.quantize.inputs()).collect();
-    let mut file = Output::create(output, &inputs)?;
+    let mut file = Output::create(output, inputs)?;
 
     let mut pipeline = passes(&module, options.emit.unwrap_or(Emit::Tflite), &options)?;
     let last = pipeline.steps.iter().position(|step| step.pass.name == CALIBRATE.name);

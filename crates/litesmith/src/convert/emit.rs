@@ -5,6 +5,7 @@ use std::path::Path;
 use litesmith_ir::{Result, ensure, error};
 
 use super::ConvertOptions;
+use crate::output::is_standard_output;
 use crate::{Mode, Quantize};
 
 crate::named::named! {
@@ -48,6 +49,7 @@ impl Emit {
                 Err(error!("`--emit {asked}` does not go with the name of the output `{}`", output.display()))
             }
             (Some(format), _) | (_, Some(format)) => Ok(format),
+            (None, None) if is_standard_output(output) => Ok(Self::Tflite),
             (None, None) => Err(error!(
                 "the output `{}` must end in .tflite, or for StableHLO in .mlir or .mlirbc",
                 output.display()

@@ -7,26 +7,21 @@ use litesmith_ir::{Result, Session, Signature, error};
 
 use super::ConvertOptions;
 use crate::compare::{self, Page};
-use crate::output::{Output, failure};
+use crate::inputs::Inputs;
+use crate::output::{Output, check_distinct, failure};
 use crate::quantize::Recipe;
 use crate::{run, source};
 
-pub(super) struct Extras {
-    report: Option<Page>,
-    recipe: Option<Output>,
+pub(super) struct Extras<'a> {
+    report: Option<Page<'a>>,
+    recipe: Option<Output<'a>>,
 }
 
-impl Extras {
+impl<'a> Extras<'a> {
     /// Fails early for a place that cannot be written.
-    pub fn create(options: &ConvertOptions, output: &Path, inputs: &[&Path]) -> Result<Self> {
+    pub fn create(options: &ConvertOptions, output: &Path, inputs: &'a Inputs) -> Result<Self> {
         let named = [Some(output), options.report.as_deref(), options.quantize.save_recipe.as_deref()];
-        let paths: Vec<_> =
-            named.into_iter().flatten().filter_map(|path| std::path::absolute(path).ok()).collect();
-        if let Some(twice) =
-            paths.iter().find(|&path| paths.iter().filter(|&other| other == path).count() > 1)
-        {
-            return Err(error!("`{}` is named for two outputs", twice.display()));
-        }
+        check_distinct(&Vec::from_iter(named.into_iter().flatten()))?;
         Ok(Self {
             report: options.report.as_deref().map(|path| Page::create(path, inputs)).transpose()?,
             recipe: options

@@ -23,6 +23,7 @@ use litesmith_ir::{Module, Pipeline, Session};
 pub use selection::Selection;
 pub use verify::OutputCheck;
 
+use crate::inputs::Inputs;
 use crate::output::Output;
 use crate::registry::REGISTRY;
 use crate::{Error, Quantize, Result, RuntimeVersion, Target, progress, source};
@@ -80,19 +81,31 @@ impl Conversion {
 }
 
 /// Converts the model at `model`. On failure, an existing `output` stays as it was.
+///
+/// An `output` of `-` is standard output.
 pub fn convert(model: &Path, output: &Path, options: &ConvertOptions) -> Result<Conversion> {
+    Inputs::watch(&[model], options.quantize.inputs(), |inputs| {
+        convert_watched(model, output, options, inputs)
+    })
+}
+
+fn convert_watched(
+    model: &Path,
+    output: &Path,
+    options: &ConvertOptions,
+    inputs: &Inputs,
+) -> Result<Conversion> {
     let emit = Emit::choose(options.emit, output).map_err(Error::usage)?;
     emit.check(options, &options.quantize.resolved()?).map_err(Error::usage)?;
     let options = &crate::target::settle(options, emit).map_err(Error::usage)?;
     let mut session = session(options).map_err(Error::usage)?;
     let mut module = options.selection.read(model)?;
-    let inputs: Vec<&Path> = [model].into_iter().chain(options.quantize.inputs()).collect();
     if emit == Emit::SavedModel {
-        return Ok(saved_model::convert(module, [model, output], &inputs, options, session)?);
+        return Ok(saved_model::convert(module, [model, output], inputs, options, session)?);
     }
-    let mut file = Output::create(output, &inputs)?;
+    let mut file = Output::create(output, inputs)?;
 
-    let mut extras = extras::Extras::create(options, output, &inputs)?;
+    let mut extras = extras::Extras::create(options, output, inputs)?;
 
     let as_read = options.verify.then(|| module.clone());
     progress::run(&passes(&module, emit, options)?, &mut module, &mut session)?;

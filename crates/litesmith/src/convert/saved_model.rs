@@ -9,18 +9,21 @@ use litesmith_tf::passes::{CALLS_TO_REGIONS, CONTROL_FLOW_TO_REGIONS, FREEZE_VAR
 
 use super::extras::Extras;
 use super::{Conversion, ConvertOptions, endpoints, input_shapes, verify};
+use crate::inputs::Inputs;
 use crate::output::SavedModelOutput;
 use crate::source;
 
 pub(super) fn convert(
     mut module: Module,
     [model, output]: [&Path; 2],
-    inputs: &[&Path],
+    inputs: &Inputs,
     options: &ConvertOptions,
     mut session: Session,
 ) -> Result<Conversion> {
-    let recipe = options.quantize.save_recipe.as_deref();
-    let folder = SavedModelOutput::create(output, &[inputs, recipe.as_slice()].concat())?;
+    let folder = SavedModelOutput::create(output, inputs)?;
+    if let Some(recipe) = &options.quantize.save_recipe {
+        folder.check_outside(recipe)?;
+    }
     let mut extras = Extras::create(options, output, inputs)?;
     let as_read = options.verify.then(|| module.clone());
     pipeline(&module, options)?.run(&mut module, &mut session)?;

@@ -1,18 +1,22 @@
 //! The arguments of `opt`. Every pass is one, and all take one dash or two, as in LLVM's tools.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
 use litesmith_ir::text::{ParseOptions, PrintOptions};
 use litesmith_ir::{Pipeline, Result, Session, ensure, error};
 
 use super::emit::Format;
 use super::pipeline;
+use super::words::{self, Word};
 use crate::registry::REGISTRY;
 
 #[derive(Default)]
 pub struct Options {
     /// `None` for standard input.
-    pub(super) input: Option<String>,
+    pub(super) input: Option<PathBuf>,
     /// `None` for standard output.
-    pub(super) output: Option<String>,
+    pub(super) output: Option<PathBuf>,
     emit: Option<Format>,
     pub pipeline: Pipeline,
     pub parse: ParseOptions,
@@ -38,6 +42,8 @@ pub(super) enum Action {
     Switch(fn(&mut Options, bool)),
     /// Takes a value, which `--help` calls by this name.
     Value(&'static str, fn(&mut Options, &str) -> Result<()>),
+    /// Takes the path of the output, which need not be UTF-8.
+    Output,
 }
 
 const fn switch(name: &'static str, about: &'static str, set: fn(&mut Options, bool)) -> Flag {
@@ -54,10 +60,7 @@ const fn valued(
 }
 
 pub(super) static FLAGS: &[Flag] = &[
-    valued("o", "FILE", "Write to this file, not to standard output", |options, path| {
-        options.output = (path != "-").then(|| path.into());
-        Ok(())
-    }),
+    Flag { name: "o", about: "Write to this file, not to standard output", action: Action::Output },
     valued(
         "emit",
         "FORMAT",
@@ -121,18 +124,16 @@ pub(super) static FLAGS: &[Flag] = &[
 ];
 
 impl Options {
-    pub fn parse(arguments: &[String]) -> Result<Self> {
+    pub fn parse(arguments: &[impl AsRef<OsStr>]) -> Result<Self> {
         let (mut options, mut inputs) = (Self::default(), Vec::new());
-        let mut rest = arguments.iter().map(String::as_str);
+        let mut rest = arguments.iter().map(AsRef::as_ref);
         while let Some(argument) = rest.next() {
-            match argument.trim_start_matches('-') {
-                "h" if argument == "-h" => options.help = true,
-                bare if bare.is_empty() || bare == argument => inputs.push(argument),
-                bare => options.option(bare, &mut rest)?,
+            match Word::of(argument)? {
+                Word::Input(path) => inputs.push(path),
+                Word::Option { name, value } => options.option(name, value, &mut rest)?,
             }
         }
-        ensure!(inputs.len() <= 1, "`opt` takes one input, but got {}", inputs.join(" and "));
-        options.input = inputs.pop().filter(|&input| input != "-").map(String::from);
+        options.input = words::only_input("opt", &inputs)?;
         ensure!(
             !options.split_input_file || options.format() == Format::Mlir,
             "`--split-input-file` can only emit mlir"
@@ -163,25 +164,33 @@ impl Options {
         Ok(session)
     }
 
-    fn option<'a>(&mut self, text: &'a str, rest: &mut dyn Iterator<Item = &'a str>) -> Result<()> {
-        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-        match (FLAGS.iter().find(|flag| flag.name == name).map(|flag| &flag.action), value) {
-            (Some(Action::Switch(set)), None | Some("true" | "1")) => set(self, true),
-            (Some(Action::Switch(set)), Some("false" | "0")) => set(self, false),
-            (Some(Action::Switch(_)), Some(value)) => {
+    fn option<'a>(
+        &mut self,
+        name: &str,
+        value: Option<&'a OsStr>,
+        rest: &mut dyn Iterator<Item = &'a OsStr>,
+    ) -> Result<()> {
+        let action = FLAGS.iter().find(|flag| flag.name == name).map(|flag| &flag.action);
+        let mut required =
+            |kind| value.or_else(|| rest.next()).ok_or_else(|| error!("`--{name}` needs a {kind}"));
+        let text = value.map(words::text).transpose();
+        match (action, text) {
+            (Some(Action::Output), _) => self.output = words::file(required("FILE")?),
+            (_, Err(fault)) => return Err(fault),
+            (Some(Action::Switch(set)), Ok(None | Some("true" | "1"))) => set(self, true),
+            (Some(Action::Switch(set)), Ok(Some("false" | "0"))) => set(self, false),
+            (Some(Action::Switch(_)), Ok(Some(value))) => {
                 return Err(error!("`--{name}` takes true or false, not `{value}`"));
             }
-            (Some(Action::Value(kind, set)), _) => {
-                set(self, value.or_else(|| rest.next()).ok_or_else(|| error!("`--{name}` needs a {kind}"))?)?;
-            }
+            (Some(Action::Value(kind, set)), _) => set(self, words::text(required(kind)?)?)?,
             // Some of upstream's passes take an option as a flag of its own.
-            (None, Some(value))
+            (None, Ok(Some(value)))
                 if let Some(last) = self.pipeline.steps.last_mut()
                     && last.pass.options.iter().any(|option| option.name == name) =>
             {
                 *last = last.clone().with(name, value)?
             }
-            (None, _) => {
+            (None, Ok(value)) => {
                 let names =
                     FLAGS.iter().map(|flag| flag.name).chain(REGISTRY.passes().iter().map(|pass| pass.name));
                 let unknown = || {

@@ -7,6 +7,7 @@ use litesmith_ir::{Module, Result, bytecode, error, text};
 use litesmith_tf::{export, proto};
 
 use super::{Options, write_to_stdout};
+use crate::inputs::Inputs;
 use crate::output::{Output, SavedModelOutput};
 use crate::registry::REGISTRY;
 
@@ -39,8 +40,8 @@ impl Format {
             .0)
     }
 
-    pub fn of_path(path: &str) -> Option<Self> {
-        let extension = Path::new(path).extension()?;
+    pub fn of_path(path: &Path) -> Option<Self> {
+        let extension = path.extension()?;
         FORMATS
             .iter()
             .find(|(.., own)| own.is_some_and(|own| extension.eq_ignore_ascii_case(own)))
@@ -49,19 +50,20 @@ impl Format {
 }
 
 /// Only text can hold more than one module.
-pub(super) fn write(modules: &[Module], options: &Options) -> Result<()> {
-    let Some(path) = options.output.as_deref().map(Path::new) else {
+pub(super) fn write(modules: &[Module], options: &Options, inputs: &Inputs) -> Result<()> {
+    let Some(path) = options.output.as_deref() else {
         let mut bytes = Cursor::new(Vec::new());
         encode(modules, options, &mut bytes)?;
+        inputs.confirm()?;
         return write_to_stdout(bytes.get_ref());
     };
-    let input = options.input.as_deref().map(Path::new);
+    let input = options.input.as_deref();
     if options.format() == Format::SavedModel {
-        let output = SavedModelOutput::create(path, input.as_slice())?;
+        let output = SavedModelOutput::create(path, inputs)?;
         output.write(modules.first().ok_or_else(|| error!("there is no module to write"))?, input)?;
         return output.commit().map(drop);
     }
-    let mut output = Output::create(path, input.as_slice())?;
+    let mut output = Output::create(path, inputs)?;
     encode(modules, options, output.file())?;
     output.commit().map(drop)
 }

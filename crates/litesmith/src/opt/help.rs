@@ -18,7 +18,11 @@ pub(super) fn text() -> String {
     let mut text = String::from(INTRODUCTION);
     for flag in FLAGS {
         let dashes = if flag.name.len() == 1 { "-" } else { "--" };
-        let value = if let Action::Value(value, _) = flag.action { value } else { "" };
+        let value = match flag.action {
+            Action::Switch(_) => "",
+            Action::Value(value, _) => value,
+            Action::Output => "FILE",
+        };
         text += &line(format!("{dashes}{} {value}", flag.name), flag.about);
     }
     text += "\nPasses:\n";

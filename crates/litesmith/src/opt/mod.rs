@@ -5,7 +5,9 @@ mod emit;
 mod expectations;
 mod help;
 mod pipeline;
+pub(crate) mod words;
 
+use std::ffi::OsStr;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Instant;
@@ -16,6 +18,7 @@ use litesmith_ir::text::{self, ParseOptions, Source};
 use litesmith_ir::{Error, Module, Registry, Result, Session, error};
 use litesmith_tensor::Blob;
 
+use crate::inputs::Inputs;
 use crate::registry::REGISTRY;
 use crate::source;
 
@@ -28,26 +31,31 @@ pub fn registry() -> &'static Registry {
 }
 
 /// Runs the command on the arguments that follow `opt`.
-pub fn run(arguments: &[String]) -> crate::Result<()> {
+pub fn run(arguments: &[impl AsRef<OsStr>]) -> crate::Result<()> {
     let options = Options::parse(arguments).map_err(crate::Error::usage)?;
     if options.help {
         return Ok(write_to_stdout(help::text().as_bytes())?);
     }
-    let name = options.input.as_deref().unwrap_or("<stdin>");
-    let path = options.input.as_deref().map(Path::new);
+    Inputs::watch(options.input.as_deref().as_slice(), [], |inputs| Ok(run_watched(&options, inputs)?))
+}
+
+fn run_watched(options: &Options, inputs: &Inputs) -> Result<()> {
+    let path = options.input.as_deref();
+    let name = &words::input_name(path);
     if let Some(folder) = path.and_then(source::saved_model_folder) {
-        return Ok(run_on_model(source::read(folder)?, &options)?);
+        return run_on_model(source::read(folder)?, options, inputs);
     }
     let blame = |error: Error| error.context(format!("cannot read `{name}`"));
     let bytes = read(path).map_err(|cause| blame(error!("{cause}")))?;
     let format = if bytes.is_empty() { Ok(source::Format::MlirText) } else { source::Format::of(&bytes) };
-    Ok(match (format.map_err(blame)?, std::str::from_utf8(&bytes)) {
-        (source::Format::MlirText, Ok(text)) => run_on_text(Source::new(name, text), &options),
-        (format, _) => run_on_model(source::from_bytes(name, bytes, format).map_err(blame)?, &options),
-    }?)
+    match (format.map_err(blame)?, std::str::from_utf8(&bytes)) {
+        (source::Format::MlirText, Ok(text)) => run_on_text(Source::new(name, text), options, inputs),
+        (format, _) => run_on_model(source::from_bytes(name, bytes, format).map_err(blame)?, options, inputs),
+    }
 }
 
-fn read(path: Option<&Path>) -> std::io::Result<Blob> {
+/// A file, a pipe, or with no path standard input.
+pub(crate) fn read(path: Option<&Path>) -> std::io::Result<Blob> {
     let mut bytes = Vec::new();
     match path {
         Some(path) if path.is_file() => return Blob::map(path),
@@ -57,15 +65,15 @@ fn read(path: Option<&Path>) -> std::io::Result<Blob> {
     Ok(Blob::from_vec(bytes))
 }
 
-fn run_on_model(module: Module, options: &Options) -> Result<()> {
+fn run_on_model(module: Module, options: &Options, inputs: &Inputs) -> Result<()> {
     let mut session = options.session()?;
     let module = transform(module, options, &mut session)?;
     session.remarks.iter().for_each(tell);
-    emit::write(&[module], options)
+    emit::write(&[module], options, inputs)
 }
 
 /// Every good piece is printed even if another fails, but a file is written only if none does.
-fn run_on_text(source: Source, options: &Options) -> Result<()> {
+fn run_on_text(source: Source, options: &Options, inputs: &Inputs) -> Result<()> {
     let pieces = if options.split_input_file { source.split() } else { vec![source] };
     let (mut modules, mut faults) = (Vec::new(), Vec::new());
     for piece in pieces {
@@ -86,7 +94,7 @@ fn run_on_text(source: Source, options: &Options) -> Result<()> {
     }
     let verdict = Error::collect(faults);
     if options.output.is_none() || verdict.is_ok() {
-        emit::write(&modules, options).map_err(|error| source.quote_all(error))?;
+        emit::write(&modules, options, inputs).map_err(|error| source.quote_all(error))?;
     }
     verdict
 }

@@ -28,7 +28,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Array>> {
     let file = Blob::map(path).map_err(fault)?;
     match &file[..] {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(vec![npy(String::new(), &file)?]),
-        [b'P', b'K', ..] => npz(&file),
+        [b'P', b'K', ..] => npz(&file, path),
         [_, _, _, _, _, _, _, _, b'{', ..] => safetensors(&file),
         _ => Err(error!("it is not an .npz, .npy or .safetensors file")
             .help("save samples with `numpy.savez(path, input_name=array)`")),
@@ -39,7 +39,7 @@ fn fault(cause: impl std::fmt::Display) -> Error {
     error!("{cause}")
 }
 
-fn npz(file: &Blob) -> Result<Vec<Array>> {
+fn npz(file: &Blob, path: &Path) -> Result<Vec<Array>> {
     let mut archive = ZipArchive::new(Cursor::new(&file[..]))
         .map_err(|cause| error!("it is not a whole .npz file: {cause}"))?;
     let mut arrays = Vec::new();
@@ -50,10 +50,10 @@ fn npz(file: &Blob) -> Result<Vec<Array>> {
             file.slice(entry.data_start() as usize, entry.size() as usize)
                 .ok_or_else(|| error!("`{name}` is cut short"))?
         } else {
-            // On disk rather than in memory, however many samples there are.
-            let mut inflated = tempfile::NamedTempFile::new().map_err(fault)?;
+            // On disk rather than in memory, however many samples there are. With no name, it cannot be left behind.
+            let mut inflated = tempfile::tempfile().map_err(fault)?;
             std::io::copy(&mut entry, &mut inflated).map_err(|cause| error!("`{name}`: {cause}"))?;
-            Blob::map(inflated.path()).map_err(fault)?
+            Blob::map_file(&inflated, path).map_err(fault)?
         };
         arrays.push(npy(name.clone(), &data).map_err(|error| error.context(format!("`{name}`")))?);
     }

@@ -114,18 +114,8 @@ impl Samples {
         if !path.is_dir() || self.files_by_input(path).is_some() {
             return Ok(vec![path.into()]);
         }
-        let mut files = Vec::new();
-        for entry in walkdir::WalkDir::new(path)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()))
-        {
-            let entry = entry.map_err(|cause| error!("{cause}"))?;
-            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
-        }
-        let (arrays, mut others): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| holds_arrays(file));
-        others.retain(|file| images::is_image(file));
+        let (arrays, others): (Vec<_>, Vec<_>) =
+            sample_files(path)?.into_iter().partition(|file| holds_arrays(file));
         match (arrays.first(), others.first()) {
             (Some(array), Some(image)) => Err(error!(
                 "it holds both arrays and images: `{}` and `{}`",
@@ -177,9 +167,17 @@ fn holds_arrays(file: &Path) -> bool {
         .is_some_and(|end| ["npy", "npz", "safetensors"].iter().any(|known| end.eq_ignore_ascii_case(known)))
 }
 
-/// Whether a file in a folder of samples is read.
-pub(crate) fn is_sample_file(file: &Path) -> bool {
-    holds_arrays(file) || images::is_image(file)
+/// The files of arrays and the images in `folder` and below it, in the order of their names.
+pub(crate) fn sample_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = walkdir::WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
+    let mut files = Vec::new();
+    for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
+        let entry = entry.map_err(|cause| error!("{cause}"))?;
+        if entry.file_type().is_file() && (holds_arrays(entry.path()) || images::is_image(entry.path())) {
+            files.push(entry.into_path());
+        }
+    }
+    Ok(files)
 }
 
 fn is_hidden(path: &Path) -> bool {

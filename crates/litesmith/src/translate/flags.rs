@@ -1,8 +1,12 @@
 //! The flags of `translate`, which take one dash or two, as in LLVM's tools.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::PathBuf;
 
-use litesmith_ir::{Result, bail, ensure, error};
+use litesmith_ir::{Result, bail, error};
+
+use crate::opt::words::{self, Word};
 
 pub struct Flag {
     pub name: &'static str,
@@ -22,39 +26,41 @@ pub const fn valued(name: &'static str, value: &'static str, about: &'static str
 #[derive(Default)]
 pub struct Flags {
     /// `None` for standard input.
-    pub input: Option<String>,
+    pub input: Option<PathBuf>,
+    /// `None` for standard output.
+    pub output: Option<PathBuf>,
     given: HashMap<&'static str, String>,
 }
 
 impl Flags {
-    pub fn parse(arguments: &[String], known: &[&Flag]) -> Result<Self> {
-        let (mut flags, mut inputs, mut rest) = (Self::default(), Vec::new(), arguments.iter());
+    pub fn parse(arguments: &[impl AsRef<OsStr>], known: &[&Flag]) -> Result<Self> {
+        let (mut flags, mut inputs) = (Self::default(), Vec::new());
+        let mut rest = arguments.iter().map(AsRef::as_ref);
         while let Some(argument) = rest.next() {
-            let bare = if argument == "-h" { "help" } else { argument.trim_start_matches('-') };
-            if bare.is_empty() || bare == argument {
-                inputs.push(argument.as_str());
+            let Word::Option { name, value } = Word::of(argument)? else {
+                inputs.push(argument);
                 continue;
-            }
-            let (name, value) =
-                bare.split_once('=').map_or((bare, None), |(name, value)| (name, Some(value)));
+            };
             let unknown =
                 || error!("there is no option `{name}`").suggest(name, known.iter().map(|flag| flag.name));
             let flag = known.iter().find(|flag| flag.name == name);
             let flag = flag.ok_or_else(|| unknown().help("`litesmith translate --help` lists them"))?;
-            match (flag.value, value) {
-                ("", None | Some("true" | "1")) => flags.given.insert(flag.name, String::new()),
-                ("", Some("false" | "0")) => flags.given.remove(flag.name),
-                ("", Some(value)) => bail!("`--{name}` takes true or false, not `{value}`"),
-                (kind, _) => {
-                    let value = value.or_else(|| rest.next().map(String::as_str));
-                    flags
-                        .given
-                        .insert(flag.name, value.ok_or_else(|| error!("`--{name}` needs a {kind}"))?.into())
-                }
-            };
+            if flag.value.is_empty() {
+                match value.map(words::text).transpose()? {
+                    None | Some("true" | "1") => flags.given.insert(flag.name, String::new()),
+                    Some("false" | "0") => flags.given.remove(flag.name),
+                    Some(value) => bail!("`--{name}` takes true or false, not `{value}`"),
+                };
+                continue;
+            }
+            let value =
+                value.or_else(|| rest.next()).ok_or_else(|| error!("`--{name}` needs a {}", flag.value))?;
+            match name {
+                "o" => flags.output = words::file(value),
+                _ => _ = flags.given.insert(flag.name, words::text(value)?.into()),
+            }
         }
-        ensure!(inputs.len() <= 1, "`translate` takes one input, but got {}", inputs.join(" and "));
-        flags.input = inputs.pop().filter(|&input| input != "-").map(String::from);
+        flags.input = words::only_input("translate", &inputs)?;
         Ok(flags)
     }
 

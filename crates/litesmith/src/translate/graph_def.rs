@@ -69,7 +69,7 @@ pub static IMPORT_SPLATTED: Translation = Translation {
 };
 
 fn import(job: &Job) -> Result<Module> {
-    let (flags, mut attrs) = (&job.flags, Attrs::new());
+    let (flags, mut attrs) = (job.flags, Attrs::new());
     if flags.has("tf-graph-as-function") {
         attrs.set("allow_soft_placement", flags.has("tf-enable-soft-placement-on-import"));
     }

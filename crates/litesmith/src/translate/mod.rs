@@ -4,7 +4,8 @@ mod flags;
 mod flatbuffer;
 mod graph_def;
 
-use std::io::{Cursor, Read, Seek, Write};
+use std::ffi::OsStr;
+use std::io::{Cursor, Seek, Write};
 use std::path::Path;
 
 use flags::{Flag, Flags, switch, valued};
@@ -12,7 +13,8 @@ use litesmith_ir::text::{self, ParseOptions, PrintOptions, Source};
 use litesmith_ir::{Module, Result, error};
 use litesmith_tensor::Blob;
 
-use crate::opt::write_to_stdout;
+use crate::inputs::Inputs;
+use crate::opt::{self, words, write_to_stdout};
 use crate::output::{self, Output};
 use crate::registry::REGISTRY;
 
@@ -40,7 +42,7 @@ static COMMON: &[Flag] = &[
 ];
 
 /// Runs the command on the arguments that follow `translate`.
-pub fn run(arguments: &[String]) -> crate::Result<()> {
+pub fn run(arguments: &[impl AsRef<OsStr>]) -> crate::Result<()> {
     let own = TRANSLATIONS
         .iter()
         .flat_map(|translation| [&translation.flag].into_iter().chain(translation.options));
@@ -55,14 +57,12 @@ pub fn run(arguments: &[String]) -> crate::Result<()> {
             TRANSLATIONS.iter().map(|translation| format!("--{}", translation.flag.name)).collect();
         return Err(crate::Error::usage(error!("`translate` needs exactly one of {}", names.join(", "))));
     };
-    let mut bytes = Vec::new();
-    let input = match &flags.input {
-        Some(path) => Blob::map(Path::new(path)),
-        None => std::io::stdin().read_to_end(&mut bytes).map(|_| Blob::from_vec(bytes)),
-    };
-    let input =
-        input.map_err(|cause| error!("cannot read `{}`: {cause}", flags.input.as_deref().unwrap_or("-")))?;
-    Ok((translation.run)(&Job { flags, input })?)
+    let path = flags.input.as_deref();
+    Inputs::watch(path.as_slice(), [], |inputs| {
+        let name = words::input_name(path);
+        let input = opt::read(path).map_err(|cause| error!("cannot read `{name}`: {cause}"))?;
+        Ok((translation.run)(&Job { flags: &flags, name, input, inputs })?)
+    })
 }
 
 fn help() -> String {
@@ -81,14 +81,16 @@ trait Sink: Write + Seek {}
 
 impl<T: Write + Seek> Sink for T {}
 
-struct Job {
-    flags: Flags,
+struct Job<'a> {
+    flags: &'a Flags,
+    name: String,
     input: Blob,
+    inputs: &'a Inputs,
 }
 
-impl Job {
+impl Job<'_> {
     fn name(&self) -> &str {
-        self.flags.input.as_deref().unwrap_or("<stdin>")
+        &self.name
     }
 
     fn parse(&self) -> Result<Module> {
@@ -114,20 +116,20 @@ impl Job {
 
     fn write_text(&self, text: &str) -> Result<()> {
         self.write(&|output| {
-            output
-                .write_all(text.as_bytes())
-                .map_err(|cause| output::failure(Path::new(self.flags.text("o")), cause))
+            output.write_all(text.as_bytes()).map_err(|cause| {
+                output::failure(self.flags.output.as_deref().unwrap_or(Path::new("-")), cause)
+            })
         })
     }
 
     fn write(&self, write: &dyn Fn(&mut dyn Sink) -> Result<()>) -> Result<()> {
-        if let "" | "-" = self.flags.text("o") {
+        let Some(path) = &self.flags.output else {
             let mut bytes = Cursor::new(Vec::new());
             write(&mut bytes)?;
+            self.inputs.confirm()?;
             return write_to_stdout(bytes.get_ref());
-        }
-        let inputs = Vec::from_iter(self.flags.input.as_deref().map(Path::new));
-        let mut output = Output::create(Path::new(self.flags.text("o")), &inputs)?;
+        };
+        let mut output = Output::create(path, self.inputs)?;
         write(output.file())?;
         output.commit().map(drop)
     }

@@ -1,6 +1,7 @@
 //! SavedModels. Reading one gives one public function for each signature, and an initializer that gives the
 //! variables their saved values.
 
+mod files;
 mod origin;
 mod saver;
 mod variables;
@@ -8,6 +9,7 @@ mod write;
 
 use std::path::{Path, PathBuf};
 
+pub use files::own_files;
 use litesmith_ir::{
     Attr, Attrs, Endpoint, Location, Module, Op, Registry, Result, Signature, Type, ensure, error, verify,
 };
