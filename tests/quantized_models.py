@@ -55,6 +55,11 @@ class Case:
     def decibels(self, model):
         return decibels(self.expected, self.answers(model))
 
+    def centred_decibels(self, model):
+        """Against how much each column varies, as litesmith measures."""
+        mean = self.expected.mean(0)
+        return decibels(self.expected - mean, self.answers(model) - mean)
+
 
 def decibels(expected, actual):
     return 10 * np.log10(np.sum(np.float64(expected) ** 2) / max(np.sum(np.float64(expected - actual) ** 2), 1e-60))

@@ -27,7 +27,7 @@ def save(folder, function, inputs, dynamic=(), owner=None, **options):
 
 
 def attempt(litesmith, *arguments):
-    return subprocess.run([litesmith, *map(str, arguments)], capture_output=True, text=True)
+    return subprocess.run([litesmith, *map(str, arguments)], capture_output=True, text=True, errors="replace")
 
 
 def convert(litesmith, source, *flags):

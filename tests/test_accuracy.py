@@ -22,7 +22,7 @@ def int8(litesmith, case, *flags):
 
 
 def test_repairs_add_no_ops_and_save_uneven_channels(litesmith, uneven):
-    fast = int8(litesmith, uneven, "--fast")
+    fast = int8(litesmith, uneven, "--fast", "--min-snr=none")
     plain, ops = uneven.decibels(fast), ops_of(litesmith, fast)
     repaired = int8(litesmith, uneven)
     assert plain < 15 and uneven.decibels(repaired) > 30
@@ -51,14 +51,6 @@ def test_a_repair_that_harms_unseen_samples_is_skipped(litesmith, tmp_path, last
     assert case.decibels(model) > plain + (1 if last_are_alike else -0.1)
 
 
-def test_a_ruined_model_gets_a_warning(litesmith, tmp_path):
-    gains = np.float32([1e4] + [1] * 15)
-    case = Case(tmp_path, lambda x: cnn(x, gains), images(8, 1), images(1, 2))
-    flags = "convert", case.source, "-o", tmp_path / "m.tflite", "--quantize=int8", "--calibration", case.data
-    assert "ruins the output `y0`" in attempt(litesmith, *flags, "--fast").stderr
-    assert attempt(litesmith, *flags).stderr == ""
-
-
 def test_compare_names_the_layer_in_another_converters_file(litesmith, uneven, tmp_path):
     converter = tf.lite.TFLiteConverter.from_saved_model(str(uneven.source))
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -68,16 +60,16 @@ def test_compare_names_the_layer_in_another_converters_file(litesmith, uneven, t
     found = json.loads(
         attempt(litesmith, "compare", uneven.source, model, "--data", tmp_path / "unseen.npz", "--json").stdout
     )
-    assert found["outputs"][0]["snr_db"] == pytest.approx(uneven.decibels(model), abs=0.5)
+    assert found["outputs"][0]["snr_db"] == pytest.approx(uneven.centred_decibels(model), abs=0.5)
     assert found["layers"][0]["op"].endswith("conv_2d")
     assert "uneven channels" in {layer["cause"] for layer in found["layers"][:3]}
 
 
 def test_an_error_budget_is_met_and_its_recipe_repeats_it(litesmith, uneven, tmp_path):
-    wanted, recipe = uneven.decibels(int8(litesmith, uneven)) + 5, tmp_path / "recipe.toml"
+    wanted, recipe = uneven.centred_decibels(int8(litesmith, uneven)) + 5, tmp_path / "recipe.toml"
     model = int8(litesmith, uneven, "--min-snr", wanted, "--save-recipe", recipe)
     found = model.read_bytes()
-    assert uneven.decibels(model) > wanted - 1.5 and "int16" in tensor_types(model)
+    assert uneven.centred_decibels(model) > wanted - 1.5 and "int16" in tensor_types(model)
     assert convert(litesmith, uneven.source, "--recipe", recipe, "--calibration", uneven.data).read_bytes() == found
 
     flags = "--quantize=int8", "--calibration", uneven.data, "--min-snr=90"
@@ -131,6 +123,7 @@ def test_the_report_keeps_names_as_text(litesmith, tmp_path):
 # Appended to a copy of the page, it leaves what the browser laid out in the title.
 PROBE = """<script>document.title = JSON.stringify({
   widths: [...document.querySelectorAll("rect.harm")].map(bar => bar.getBoundingClientRect().width),
+  harmless: document.querySelectorAll("rect.share:not(.harm)").length,
   references: document.querySelectorAll("[src], [href]").length,
   overflows: document.documentElement.scrollWidth > innerWidth,
 })</script>"""
@@ -140,7 +133,7 @@ def test_a_browser_draws_the_report(litesmith, uneven, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("Chromium is not on PATH")
-    int8(litesmith, uneven, "--fast", "--report", page := tmp_path / "report.html")
+    int8(litesmith, uneven, "--fast", "--min-snr=none", "--report", page := tmp_path / "report.html")
     # The page's own policy forbids all scripts, the probe among them.
     page.write_text(page.read_text().replace("Content-Security-Policy", "") + PROBE)
     flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-sync"]
@@ -150,4 +143,5 @@ def test_a_browser_draws_the_report(litesmith, uneven, tmp_path):
     drawn = subprocess.run([chromium, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120)
     layout = json.loads(drawn.stdout.split("<title>")[1].split("</title>")[0])
     assert layout["widths"][0] > 20 and layout["widths"] == sorted(layout["widths"], reverse=True)
+    assert layout["harmless"] > 0
     assert layout["references"] == 0 and not layout["overflows"]

@@ -96,7 +96,8 @@ def with_nan(x):
         (lambda x: {"x0": x[:, :, :5]}, 1, "float32[samples, 1, 8, 8, 3]"),
         (lambda x: {"image": x}, 1, "no array for the input `x0`"),
         (lambda x: {"x0": x.astype(np.uint8)}, 1, "holds uint8"),
-        (lambda x: {"x0": x * 0}, 0, "warning: all values"),
+        (lambda x: {"x0": x * 0}, 1, "`x0` is zero in every sample"),
+        (lambda x: {"x0": x * 0 + 1}, 0, "warning: all values"),
         (lambda x: {"x0": x[[3] * 9]}, 0, "warning: all 9 samples"),
     ],
 )

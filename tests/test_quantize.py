@@ -112,7 +112,7 @@ GRAPHS = {
 def test_graphs_with_integer_activations(litesmith, tmp_path, name):
     case = Case(tmp_path, GRAPHS[name], noise(64, 1, 4, 4, 8), noise(4, 1, 4, 4, 8) * np.float32(0.8))
     least = 12 if name == "bounds and choices" else 24
-    for flags, gain in (["int8", "--fast"], 0), (["int8"], 0), (["int16x8"], 12):
+    for flags, gain in (["int8", "--fast", "--min-snr=none"], 0), (["int8"], 0), (["int16x8"], 12):
         done = attempt(
             litesmith,
             "convert",

@@ -53,6 +53,7 @@ def convert(
             path=None if output is None or str(target) == "-" else target.absolute(),
             remarks=outcome.remarks,
             checks=outcome.fields.checks,
+            verdict=outcome.fields.verdict,
             explanations=outcome.fields.explanations,
             report=Path(page).read_text("utf-8") if page else None,
             _content=content,

@@ -34,6 +34,7 @@ class OutputCheck(Record):
     signature: str | None
     name: str
     snr_db: float
+    agreement: float | None
 
 
 class OutputError(Record):
@@ -41,6 +42,8 @@ class OutputError(Record):
     snr_db: float
     max_error: float
     top1_agreement: float | None
+    agreement: float | None
+    worst_part: str | None
 
 
 class LayerHarm(Record):
@@ -114,6 +117,8 @@ class Conversion:
     """Warnings and notes."""
     checks: list[OutputCheck]
     """One for each output, with `verify=True`."""
+    verdict: list[str]
+    """For a quantized model: its size, its inputs' ranges, its outputs' accuracy, and what stays in float."""
     explanations: list[str]
     """The rewrites that fired or nearly did, with `explain=True`."""
     report: str | None

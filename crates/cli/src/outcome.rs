@@ -37,12 +37,12 @@ impl Outcome {
     }
 
     pub(crate) fn wrote(output: &Path, conversion: Conversion) -> Self {
-        let Conversion { bytes, remarks, explanations, checks, .. } = conversion;
-        let check = |OutputCheck { signature, name, snr_db, .. }: &OutputCheck| json!({ "signature": signature, "name": name, "snr_db": snr_db.clamp(-MOST_DB, MOST_DB) });
-        let fields =
-            json!({ "explanations": explanations, "checks": Vec::from_iter(checks.iter().map(check)) });
+        let Conversion { bytes, remarks, explanations, checks, verdict, .. } = conversion;
+        let check = |OutputCheck { signature, name, snr_db, agreement, .. }: &OutputCheck| json!({ "signature": signature, "name": name, "snr_db": snr_db.clamp(-MOST_DB, MOST_DB), "agreement": agreement });
+        let fields = json!({ "verdict": verdict, "explanations": explanations, "checks": Vec::from_iter(checks.iter().map(check)) });
         let mut lines = explanations;
         lines.extend(checks.iter().map(ToString::to_string));
+        lines.extend(verdict);
         lines.push(format!("wrote {} ({bytes} bytes)", output.display()));
         Self { lines, remarks, fields, is_failure: false }
     }

@@ -2,6 +2,7 @@
 
 mod attr;
 pub mod bytecode;
+mod dataflow;
 pub mod def;
 mod diagnostic;
 pub mod dialects;
@@ -22,6 +23,7 @@ mod types;
 pub mod verify;
 
 pub use attr::{Attr, Attrs, Elements, Resource};
+pub use dataflow::Dataflow;
 pub use def::OpDef;
 pub use diagnostic::{Diagnostic, Error, Result, Severity, nearest};
 pub use infer::{Analysis, Dim, Dims, Fact, Facts, Meaning, infer_from_tensors};

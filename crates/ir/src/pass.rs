@@ -137,20 +137,31 @@ impl Pipeline {
         session: &mut Session,
         after: &mut dyn FnMut(&Step, &Module),
     ) -> Result<()> {
-        for step in &self.steps {
-            if session.is_disabled(step.pass.name) {
-                continue;
-            }
-            crate::Interrupt::check()?;
-            (step.pass.run)(module, step, session)?;
-            after(step, module);
-            if session.verifies_each_pass {
-                verify::module(module)
-                    .map_err(|error| error.note(format!("after the pass `{}`", step.pass.name)))?;
-            }
-        }
-        Ok(())
+        let outer = std::mem::replace(&mut session.pending, self.steps.iter().cloned().collect());
+        let outcome = run_pending(module, session, after);
+        session.pending = outer;
+        outcome
     }
+}
+
+fn run_pending(
+    module: &mut Module,
+    session: &mut Session,
+    after: &mut dyn FnMut(&Step, &Module),
+) -> Result<()> {
+    while let Some(step) = session.pending.pop_front() {
+        if session.is_disabled(step.pass.name) {
+            continue;
+        }
+        crate::Interrupt::check()?;
+        (step.pass.run)(module, &step, session)?;
+        after(&step, module);
+        if session.verifies_each_pass {
+            verify::module(module)
+                .map_err(|error| error.note(format!("after the pass `{}`", step.pass.name)))?;
+        }
+    }
+    Ok(())
 }
 
 /// The argument of `-pass-pipeline`.

@@ -2,11 +2,12 @@
 
 use std::any::{Any, TypeId};
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::rewrite::Explanation;
-use crate::{Diagnostic, Module, Op, Registry, Result, error};
+use crate::{Diagnostic, Module, Op, Registry, Result, Step, error};
 
 pub struct Session<'r> {
     pub registry: &'r Registry,
@@ -18,6 +19,9 @@ pub struct Session<'r> {
     fired: Option<Vec<Explanation>>,
     misses: FxHashMap<Op, Vec<(&'static str, Cow<'static, str>)>>,
     extras: FxHashMap<TypeId, Box<dyn Any>>,
+    /// The steps of the running pipeline that have not begun. A pass that searches tries them on copies of the
+    /// module, and takes them away if it runs them itself.
+    pub pending: VecDeque<Step>,
 }
 
 impl<'r> Session<'r> {
@@ -30,7 +34,25 @@ impl<'r> Session<'r> {
             fired: None,
             misses: FxHashMap::default(),
             extras: FxHashMap::default(),
+            pending: VecDeque::new(),
         }
+    }
+
+    /// A session for a trial: it has the same switches, and nothing else yet.
+    pub fn fork(&self) -> Self {
+        Self {
+            verifies_each_pass: self.verifies_each_pass,
+            disabled: self.disabled.clone(),
+            fired: self.explains().then(Vec::new),
+            ..Self::new(self.registry)
+        }
+    }
+
+    /// Takes in what a trial has to tell, once its module is the one that is kept.
+    pub fn join(&mut self, trial: Self) {
+        self.remarks.extend(trial.remarks);
+        self.fired.iter_mut().zip(trial.fired).for_each(|(fired, later)| fired.extend(later));
+        self.misses.extend(trial.misses);
     }
 
     /// Switches one rewrite off.

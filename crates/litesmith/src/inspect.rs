@@ -79,17 +79,21 @@ fn inspect_watched(model: &Path, options: &InspectOptions) -> Result<Inspection>
         let keys = [all.key.as_deref()].into_iter().chain(all.keys().skip(1).map(Some));
         keys.map(|key| signature(&all, key)).collect()
     };
-    let files =
-        walkdir::WalkDir::new(model).into_iter().filter_map(|entry| entry.ok()?.path().metadata().ok());
     let mut inspection = Inspection {
         signatures: Signature::all(&module).into_iter().flat_map(under_each_key).collect(),
         ops: BTreeMap::new(),
         weight_bytes: BTreeMap::new(),
-        bytes: files.filter(|file| file.is_file()).map(|file| file.len()).sum(),
+        bytes: size_on_disk(model),
         fit: runtime.map(|runtime| Fit::of(model, runtime, options)).transpose()?,
     };
     inspection.count(&module);
     Ok(inspection)
+}
+
+pub(crate) fn size_on_disk(model: &Path) -> u64 {
+    let files =
+        walkdir::WalkDir::new(model).into_iter().filter_map(|entry| entry.ok()?.path().metadata().ok());
+    files.filter(|file| file.is_file()).map(|file| file.len()).sum()
 }
 
 fn tensor_info((position, endpoint): (usize, &Endpoint)) -> TensorInfo {

@@ -1,5 +1,6 @@
 //! Turns TensorFlow, Keras, StableHLO and `.tflite` models into small, fast, checked `.tflite` files.
 
+mod callable;
 mod compare;
 mod confined;
 mod convert;
@@ -8,7 +9,6 @@ mod fit;
 mod inputs;
 mod inspect;
 mod named;
-mod noise;
 #[doc(hidden)]
 pub mod opt;
 mod output;

@@ -17,12 +17,14 @@ pub(crate) fn bar(template: &'static str, len: usize) -> ProgressBar {
 /// Runs the pipeline, and names the pass that is running.
 pub(crate) fn run(pipeline: &Pipeline, module: &mut Module, session: &mut Session) -> Result<()> {
     let bar = bar("pass {pos}/{len}: {msg}", pipeline.steps.len());
-    pipeline.steps.iter().try_for_each(|step| {
+    let mut names = pipeline.steps.iter().map(|step| step.pass.name);
+    let mut show_next = || {
         bar.inc(1);
-        bar.set_message(step.pass.name);
+        bar.set_message(names.next().unwrap_or_default());
         bar.force_draw();
-        Pipeline { steps: vec![step.clone()] }.run(module, session)
-    })
+    };
+    show_next();
+    pipeline.run_with(module, session, &mut |_, _| show_next())
 }
 
 /// Counts the bytes that go to `output`.

@@ -91,7 +91,7 @@ pub(crate) fn runnable(mut module: Module) -> litesmith_ir::Result<Module> {
 }
 
 /// Adds the passes that turn TensorFlow 1's arrays, formulas, and what wraps or encodes StableHLO, into what the evaluator runs.
-pub(crate) fn add_unwrapping(pipeline: &mut Pipeline, module: &Module) {
+fn add_unwrapping(pipeline: &mut Pipeline, module: &Module) {
     use litesmith_stablehlo::passes::{
         COMPOSITES_FROM_CALLS, FLATTEN_TUPLES, INLINE_CALL_MODULES, RAISE_CALLS,
     };
@@ -100,4 +100,15 @@ pub(crate) fn add_unwrapping(pipeline: &mut Pipeline, module: &Module) {
     if litesmith_stablehlo::is_used_in(module) {
         pipeline.add(&[&INLINE_CALL_MODULES, &COMPOSITES_FROM_CALLS, &RAISE_CALLS, &FLATTEN_TUPLES]);
     }
+}
+
+/// The graph as it was read. Only if that holds ops that we cannot compute are those that nothing needs dropped first.
+pub(crate) fn reference(mut as_read: Module) -> litesmith_ir::Result<Module> {
+    let mut unwrapping = Pipeline::default();
+    add_unwrapping(&mut unwrapping, &as_read);
+    unwrapping.run(&mut as_read, &mut Session::new(&REGISTRY))?;
+    let is_known = |op| !as_read.def(op).has(litesmith_ir::def::traits::UNREGISTERED);
+    let runs_as_it_is =
+        as_read.all_ops().into_iter().all(is_known) && !litesmith_serving::is_for_tpu(&as_read);
+    if runs_as_it_is { Ok(as_read) } else { runnable(as_read) }
 }

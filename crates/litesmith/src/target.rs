@@ -7,6 +7,7 @@ use litesmith_ir::{Attr, Module, Pass, Result, Step, ensure, error};
 use litesmith_quant as quant;
 use litesmith_target::{CHECK_TARGET, Device, FIT_TO_TARGET, FIX_BATCH, Runtime};
 
+use crate::quantize::{CALIBRATE, REPORT_FLOAT};
 use crate::{ConvertOptions, Emit, Mode, Quantize};
 
 crate::named::named! {
@@ -18,6 +19,16 @@ crate::named::named! {
         EthosU = "ethos-u",
         /// LiteRT's GPU delegate.
         Gpu = "gpu",
+    }
+}
+
+impl Target {
+    /// The modes that it has kernels for.
+    pub(crate) fn modes(self) -> &'static [Mode] {
+        match self {
+            Self::Micro | Self::EthosU => &[Mode::Int8, Mode::Int16x8],
+            Self::Gpu => &[Mode::Fp16, Mode::DynamicInt8, Mode::Int8],
+        }
     }
 }
 
@@ -74,10 +85,7 @@ pub(crate) fn settle(options: &ConvertOptions, emit: Emit) -> Result<ConvertOpti
 }
 
 fn check_mode((target, mode): (Target, Mode)) -> Result<()> {
-    let modes: &[Mode] = match target {
-        Target::Micro | Target::EthosU => &[Mode::Int8, Mode::Int16x8],
-        Target::Gpu => &[Mode::Fp16, Mode::DynamicInt8, Mode::Int8],
-    };
+    let modes = target.modes();
     if modes.contains(&mode) {
         return Ok(());
     }
@@ -144,7 +152,13 @@ impl<'a> Fitting<'a> {
     /// The passes that quantize, as the target wants them, between those that fit the model to it.
     pub fn around(&self, quantizing: Vec<Step>) -> Result<Vec<Step>> {
         let fit = |is_early| self.step(&FIT_TO_TARGET, "before-quantization", is_early);
-        let calibrates = quantizing.iter().any(|step| step.pass.name == crate::quantize::CALIBRATE.name);
+        let is_calibration = |step: &&Step| step.pass.name == CALIBRATE.name;
+        let calibrates =
+            quantizing.iter().find(is_calibration).is_some_and(|step| step.text("statistics") == "true");
+        let strictness = quantizing
+            .iter()
+            .find(|step| step.pass.name == REPORT_FLOAT.name && step.text("strict") == "true")
+            .cloned();
         // Statistics belong to a graph, so only a target may change that, and alike in every mode.
         let mut steps = Vec::from_iter(fit(true)?.filter(|_| calibrates && self.options.target.is_some()));
         for step in quantizing {
@@ -157,6 +171,8 @@ impl<'a> Fitting<'a> {
             steps.push(Step::of(&quant::POST_QUANTIZE));
         }
         steps.extend(fit(false)?);
+        // Fitting computes in float what the runtime has no integer kernel for.
+        steps.extend(strictness.filter(|_| self.runtime.is_some()));
         // Layers that share a mask each got a broadcast of it.
         steps
             .extend((self.options.target == Some(Target::Gpu)).then(|| Step::of(&litesmith_ir::passes::CSE)));
@@ -170,6 +186,9 @@ impl<'a> Fitting<'a> {
             .any(|pass| pass.name == step.pass.name);
         match self.options.target {
             Some(Target::Micro | Target::EthosU) if makes_hybrids => Ok(None),
+            Some(Target::EthosU) if has("float-activations") => {
+                step.with("float-activations", false).map(Some)
+            }
             Some(Target::EthosU) if has("float-normalization") => {
                 step.with("float-normalization", false).map(Some)
             }

@@ -6,11 +6,16 @@ use litesmith_ops::movement::data;
 use litesmith_tensor::Tensor;
 use litesmith_tfl::ops::DEPTHWISE_CONV_2D;
 
+use crate::integer::recurrent;
 use crate::pairs::{self, float_constant};
 use crate::xla::call;
 
 /// The most inputs whose correlations are kept together. Cost grows with it, and the gain levels off.
 const BLOCK: usize = 144;
+const LSTM_GATES: usize = 4;
+/// The operands of an LSTM's first gate. Those of the others follow.
+const LSTM_INPUT_WEIGHTS: usize = 1;
+const LSTM_BIASES: usize = 12;
 
 /// The weights are a matrix of `outputs` rows and `taps * depth` columns.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +56,31 @@ impl Layer {
         let (taps, groups) = (data.len().checked_div(outputs * depth)?, channels / depth);
         let fits = taps > 0 && groups > 0 && groups * depth == channels && outputs.is_multiple_of(groups);
         fits.then_some(Self { op, input, weights, bias, outputs, taps, depth, groups, has_outputs_last })
+    }
+
+    /// As [`Layer::of`], and for an LSTM the products of its input with each gate's weights.
+    pub fn all_of(module: &Module, op: Op) -> Vec<Self> {
+        if !recurrent::is_lstm(module, op) {
+            return Self::of(module, op).into_iter().collect();
+        }
+        let gate = |number: usize| {
+            let (weights, bias) = (LSTM_INPUT_WEIGHTS + number, LSTM_BIASES + number);
+            let &[outputs, depth] = float_constant(module, module.operand(op, weights))?.shape() else {
+                return None;
+            };
+            Some(Self {
+                op,
+                input: 0,
+                weights,
+                bias,
+                outputs,
+                taps: 1,
+                depth,
+                groups: 1,
+                has_outputs_last: false,
+            })
+        };
+        (0..LSTM_GATES).filter_map(gate).collect()
     }
 
     pub fn channels(&self) -> usize {

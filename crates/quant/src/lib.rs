@@ -9,6 +9,7 @@ mod integer;
 mod layer;
 mod pairs;
 mod precision;
+mod quality;
 mod repair;
 mod stats_op;
 mod summary;
@@ -16,9 +17,10 @@ pub mod tf;
 mod weights;
 pub mod xla;
 
-pub use analysis::{Cause, Distribution, Harm, Scope, harms, sharing_grid};
+pub use analysis::{Cause, Distribution, Harm, Loss, Scope, estimate_losses, harms, sharing_grid};
 pub use calibration::{
     CHOOSE_RANGES, Calibrator, Detail, NARROW_RANGES, PLAN_PRECISION, Statistics, computes_in_float,
+    has_state,
 };
 pub use grid::Range;
 pub use integer::{
@@ -26,8 +28,11 @@ pub use integer::{
     QUANTIZE_OPS, REMOVE_QDQ,
 };
 use litesmith_ir::{Dialect, Pass, PassOption};
-pub use precision::{Precision, Scales};
-pub use repair::{CORRECT_BIASES, EQUALIZE_CHANNELS, ROUND_WEIGHTS, USE_MEAN};
+pub use precision::{Precision, Scales, has_kernel, is_layer};
+pub use quality::{OutputKind, Quality, Quantity};
+pub use repair::{
+    CORRECT_BIASES, EQUALIZE_CHANNELS, FloatRepair, ROUND_WEIGHTS, SCALE_WIDE_COLUMNS, USE_MEAN,
+};
 pub use stats_op::drop_ranges;
 pub use summary::{
     LeftInFloat, describe, float_weights, has_only_quantized_weights, is_quantized, kind_of, left_in_float,
@@ -52,6 +57,7 @@ pub static PASSES: &[&Pass] = &[
     &QUANTIZE_OPS,
     &REMOVE_QDQ,
     &ROUND_WEIGHTS,
+    &SCALE_WIDE_COLUMNS,
     &USE_EMBEDDING_LOOKUP,
     &USE_MEAN,
 ];

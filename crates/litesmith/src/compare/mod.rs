@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 
 use litesmith_ir::eval::State;
 use litesmith_ir::passes::INLINE;
-use litesmith_ir::{Endpoint, Module, Op, Pipeline, Session, Signature, error};
-use litesmith_quant::{self as quant, Cause, Distribution, Harm, Scope};
+use litesmith_ir::{Dataflow, Endpoint, Module, Op, Pipeline, Session, Signature, error};
+use litesmith_quant::{self as quant, Cause, Distribution, Harm, Quality, Scope};
 use litesmith_tensor::{DType, Tensor};
 use serde::Serialize;
 
-use crate::convert::verify::Side;
+use crate::callable::Callable;
+use crate::convert::verdict;
 use crate::inputs::Inputs;
-use crate::noise::Noise;
 use crate::output::{Output, failure};
-use crate::quantize::affordable_samples;
+use crate::quantize::{Measured, affordable_samples};
 use crate::registry::REGISTRY;
 use crate::run::read_runnable;
 use crate::{Calibration, Result, source};
@@ -45,11 +45,17 @@ pub struct Comparison {
 #[non_exhaustive]
 pub struct OutputError {
     pub name: String,
-    /// The signal-to-noise ratio, within ±300 dB so that it is always a number.
+    /// The signal-to-noise ratio of its worst quantity, within ±300 dB so that it is always a number.
     pub snr_db: f64,
     pub max_error: f64,
     /// The share of rows whose largest value is in the same place, if the last axis has several.
     pub top1_agreement: Option<f64>,
+    /// For integers, booleans and strings: the share of the values that are equal.
+    pub agreement: Option<f64>,
+    /// Where the worst quantity lies, if the output holds several.
+    pub worst_part: Option<String>,
+    #[serde(skip)]
+    verdict: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -90,7 +96,8 @@ fn compare_watched(
     let signature = source::choose_signature(&converted, options.signature.as_deref())?;
     let comparison = between(&original, &converted, signature, &options.samples)?;
     if let Some(mut page) = page {
-        page.write(model, &converted, &comparison, &[])?;
+        let verdict: Vec<String> = comparison.outputs.iter().map(|output| output.verdict.clone()).collect();
+        page.write(model, &converted, &comparison, &verdict, &[])?;
         page.commit()?;
     }
     Ok(comparison)
@@ -109,12 +116,14 @@ impl<'a> Page<'a> {
         model: &Path,
         module: &Module,
         comparison: &Comparison,
+        verdict: &[String],
         remarks: &[String],
     ) -> litesmith_ir::Result<()> {
         let html = report::page(
             &model.file_name().unwrap_or_default().to_string_lossy(),
             module,
             comparison,
+            verdict,
             remarks,
         )?;
         self.0.file().write_all(html.as_bytes()).map_err(|cause| failure(&self.1, cause))
@@ -149,18 +158,25 @@ pub(crate) fn between(
         data.samples_for(&own)?.ok_or_else(|| error!("a comparison needs samples of the model's inputs"))?;
     let (function, names) = (signature.function, own.output_names());
     let (sides, mut states) = (
-        [Side::new(original, Signature::of(original, own.function))?, Side::new(converted, signature)?],
+        [
+            Callable::new(original, Signature::of(original, own.function))?,
+            Callable::new(converted, signature)?,
+        ],
         [State::default(), State::default()],
     );
-    let (mut noises, mut calls) = (vec![Noise::default(); names.len()], Vec::new());
+    let in_its_order = sides[1].qualities(converted, &Dataflow::new(converted));
+    let mut qualities: Vec<Quality> = outputs.iter().map(|&place| in_its_order[place].clone()).collect();
+    let mut calls = Vec::new();
     let kept = affordable_samples(converted) / HARM_SHARE;
     for index in 0..samples.len() {
         let sample = samples.get(index)?;
         let call: Vec<Tensor> = inputs.iter().map(|&place| sample[place].clone()).collect();
         let (expected, actual) =
             (sides[0].call(&sample, &mut states[0])?, sides[1].call(&call, &mut states[1])?);
-        for (((noise, expected), &place), name) in noises.iter_mut().zip(expected).zip(&outputs).zip(&names) {
-            noise
+        for (((quality, expected), &place), name) in
+            qualities.iter_mut().zip(expected).zip(&outputs).zip(&names)
+        {
+            quality
                 .add(&expected, &actual[place])
                 .map_err(|error| error.context(format!("output `{name}`")))?;
         }
@@ -172,13 +188,23 @@ pub(crate) fn between(
         .into_iter()
         .map(|harm| LayerHarm::new(&flat, harm))
         .collect();
-    let output = |(name, noise): (String, Noise)| OutputError {
-        name,
-        snr_db: noise.snr_db().clamp(-MOST_DB, MOST_DB),
-        max_error: noise.largest_error().min(f64::MAX),
-        top1_agreement: noise.top1_agreement(),
-    };
-    Ok(Comparison { outputs: names.into_iter().zip(noises).map(output).collect(), layers })
+    let output = |(name, quality)| OutputError::new(name, quality, samples.len());
+    Ok(Comparison { outputs: names.into_iter().zip(qualities).map(output).collect(), layers })
+}
+
+impl OutputError {
+    fn new(name: String, quality: Quality, samples: usize) -> Self {
+        let worst = quality.worst_quantity();
+        Self {
+            snr_db: quality.snr_db().clamp(-MOST_DB, MOST_DB),
+            max_error: quality.largest_error().min(f64::MAX),
+            top1_agreement: quality.top1_agreement(),
+            agreement: quality.agreement(),
+            worst_part: (!worst.is_whole()).then(|| worst.to_string()),
+            verdict: verdict::accuracy(&Measured { name: format!("output `{name}`"), quality, samples }),
+            name,
+        }
+    }
 }
 
 /// Where each of `wanted` is in `given`: by name if all have one there, and else by position.
@@ -204,17 +230,13 @@ impl LayerHarm {
         let name = short_name(module, op);
         let rule =
             |mode: &str| format!("in a recipe, {{ name = '{}', mode = \"{mode}\" }}", regex::escape(&name));
-        let (cause, cure) = match cause {
-            Cause::Clipping => ("clipping", "`--calibration` with samples more like these".into()),
-            Cause::UnevenChannels => (
-                "uneven channels",
-                format!("convert without `--fast`, which evens them out, or {}", rule("int16x8")),
-            ),
-            Cause::Outliers => ("outliers", format!("`--min-snr`, or {}", rule("int16x8"))),
-            Cause::Rounding => ("too few bits", format!("`--min-snr`, or {}", rule("int16x8"))),
-            Cause::Weights => {
-                ("rounded weights", format!("`--calibration` without `--fast`, or {}", rule("float")))
+        let cure = match cause {
+            Cause::Clipping => "`--calibration` with samples more like these".into(),
+            Cause::UnevenChannels | Cause::Offset => {
+                format!("convert without `--fast`, which evens them out, or {}", rule("int16x8"))
             }
+            Cause::Outliers | Cause::Rounding => format!("`--min-snr`, or {}", rule("int16x8")),
+            Cause::Weights => format!("`--calibration` without `--fast`, or {}", rule("float")),
         };
         let (snr_db, kind) = (
             (-10.0 * noise.log10()).clamp(-MOST_DB, MOST_DB),
@@ -225,7 +247,7 @@ impl LayerHarm {
             op: kind,
             snr_db,
             bytes: constant_bytes(module, op),
-            cause: cause.into(),
+            cause: cause.name().into(),
             cure,
             distribution,
         }
@@ -251,9 +273,13 @@ fn constant_bytes(module: &Module, op: Op) -> usize {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:>9}  {:>13}  {:>7}  output", "SNR", "largest error", "top-1")?;
-        for OutputError { name, snr_db, max_error, top1_agreement } in &self.outputs {
-            let top1 = top1_agreement.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share));
-            write!(f, "\n{snr_db:6.1} dB  {max_error:>13.3e}  {top1:>7}  {}", name.escape_debug())?;
+        for OutputError { name, snr_db, max_error, top1_agreement, agreement, worst_part, .. } in
+            &self.outputs
+        {
+            let share =
+                top1_agreement.or(*agreement).map_or("-".into(), |share| format!("{:.1}%", 100.0 * share));
+            write!(f, "\n{snr_db:6.1} dB  {max_error:>13.3e}  {share:>7}  {}", name.escape_debug())?;
+            worst_part.iter().try_for_each(|part| write!(f, ", worst in {part}"))?;
         }
         let Some(worst) = self.layers.first() else { return Ok(()) };
         write!(f, "\n\n{:>9}  {:<15}  {:<17}  layer", "SNR alone", "likely cause", "op")?;

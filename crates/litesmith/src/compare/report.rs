@@ -5,20 +5,25 @@ use litesmith_quant::{Distribution, left_in_float};
 use minijinja::{Environment, Value, context};
 
 use super::{Comparison, LayerHarm, constant_bytes, short_name};
+use crate::quantize::GOOD_DB;
 
 /// The page shows this many of the largest layers.
 const LARGEST: usize = 15;
+/// In a poor model, a layer is shown as harmful if it alone takes half of the error that a good model may have.
+const HARMFUL_DB: f64 = GOOD_DB + 6.0;
 
 pub(super) fn page(
     title: &str,
     module: &Module,
     comparison: &Comparison,
+    verdict: &[String],
     remarks: &[String],
 ) -> Result<String> {
     let noise = |layer: &LayerHarm| 10f64.powf(-layer.snr_db / 10.0);
     let total: f64 = comparison.layers.iter().map(noise).sum();
+    let is_poor = comparison.outputs.iter().any(|output| output.snr_db < GOOD_DB);
     let layers = comparison.layers.iter().map(|layer| {
-        context! { share => 100.0 * noise(layer) / total, plot => layer.distribution.as_ref().map(plot), ..Value::from_serialize(layer) }
+        context! { is_harmful => is_poor && layer.snr_db < HARMFUL_DB, share => 100.0 * noise(layer) / total, plot => layer.distribution.as_ref().map(plot), ..Value::from_serialize(layer) }
     });
     let mut sizes: Vec<_> = module.all_ops().into_iter().map(|op| (constant_bytes(module, op), op)).collect();
     sizes.retain(|&(bytes, op)| bytes > 0 && !module.is(op, &litesmith_tfl::ops::DEQUANTIZE));
@@ -30,7 +35,7 @@ pub(super) fn page(
         .map(|&(bytes, op)| context! { bytes, share => 100.0 * bytes as f64 / sizes[0].0 as f64, ..row(op) });
     let floats = left_in_float(module).into_iter().flat_map(|group| group.ops).map(row);
     let values = context! {
-        title, remarks,
+        title, verdict, remarks,
         outputs => comparison.outputs,
         layers => layers.collect::<Vec<_>>(),
         largest => largest.collect::<Vec<_>>(),

@@ -34,12 +34,12 @@ fn calibrate_watched(
     let mut pipeline = passes(&module, options.emit.unwrap_or(Emit::Tflite), &options)?;
     let last = pipeline.steps.iter().position(|step| step.pass.name == CALIBRATE.name);
     pipeline.steps.truncate(last.map_or(0, |last| last + 1));
-    // No pass follows that could use samples which were set aside.
-    let calibration = pipeline.steps.pop().map(|step| step.with("set-aside", 0)).transpose()?;
+    // No pass follows that measures anything.
+    let calibration =
+        pipeline.steps.pop().map(|step| step.with("set-aside", 0)?.with("references", false)).transpose()?;
     pipeline.steps.extend(calibration);
     progress::run(&pipeline, &mut module, &mut session)?;
     let statistics = session.provided::<Statistics>().ok_or_else(|| error!("there are no samples to run"))?;
     file.file().write_all(&statistics.to_bytes(&module)?).map_err(|cause| failure(output, cause))?;
-    let remarks = session.remarks.iter().map(ToString::to_string).collect();
-    Ok(Conversion { bytes: file.commit()?, remarks, explanations: Vec::new(), checks: Vec::new() })
+    Ok(Conversion::new(file.commit()?, Vec::new(), Vec::new(), &module, &session))
 }

@@ -39,6 +39,7 @@ impl<'a> Extras<'a> {
         model: &Path,
         [written, output]: [&Path; 2],
         options: &ConvertOptions,
+        verdict: &[String],
         session: &mut Session,
     ) -> Result<()> {
         if let (Some(file), Some(path), Some(mode)) =
@@ -62,6 +63,7 @@ impl<'a> Extras<'a> {
             output,
             &converted,
             &compare::between(&original, &converted, signature, samples)?,
+            verdict,
             &remarks,
         )
     }

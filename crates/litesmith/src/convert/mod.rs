@@ -3,6 +3,7 @@
 mod c_array;
 mod calibrate;
 mod cut;
+mod effects;
 mod emit;
 mod endpoints;
 mod extras;
@@ -11,7 +12,9 @@ mod pipeline;
 mod saved_model;
 mod selection;
 mod stablehlo;
-pub(crate) mod verify;
+pub(crate) mod verdict;
+mod verify;
+mod way_out;
 
 use std::path::{Path, PathBuf};
 
@@ -25,8 +28,9 @@ pub use verify::OutputCheck;
 
 use crate::inputs::Inputs;
 use crate::output::Output;
+use crate::quantize::Findings;
 use crate::registry::REGISTRY;
-use crate::{Error, Quantize, Result, RuntimeVersion, Target, progress, source};
+use crate::{Error, Quantize, Result, RuntimeVersion, Target, progress, run, source};
 
 /// Start from `ConvertOptions::default()`, and set fields.
 #[derive(Clone, Debug, Default)]
@@ -66,16 +70,25 @@ pub struct Conversion {
     pub explanations: Vec<String>,
     /// One for each output of each signature, if asked to verify.
     pub checks: Vec<OutputCheck>,
+    /// For a quantized model, a line each on its size, its inputs' ranges, its outputs' accuracy and what stays in float.
+    pub verdict: Vec<String>,
 }
 
 impl Conversion {
-    fn new(bytes: u64, checks: Vec<OutputCheck>, module: &Module, session: &Session) -> Self {
+    fn new(
+        bytes: u64,
+        checks: Vec<OutputCheck>,
+        verdict: Vec<String>,
+        module: &Module,
+        session: &Session,
+    ) -> Self {
         let explanations = if session.explains() { session.explanations(module) } else { Vec::new() };
         Self {
             bytes,
             remarks: session.remarks.iter().map(ToString::to_string).collect(),
             explanations: explanations.iter().map(ToString::to_string).collect(),
             checks,
+            verdict,
         }
     }
 }
@@ -108,7 +121,7 @@ fn convert_watched(
     let mut extras = extras::Extras::create(options, output, inputs)?;
 
     let as_read = options.verify.then(|| module.clone());
-    progress::run(&passes(&module, emit, options)?, &mut module, &mut session)?;
+    let findings = compile(model, &mut module, emit, options, &mut session)?;
     match emit {
         Emit::Tflite | Emit::CArray => litesmith_tfl::write(&module, &mut progress::writing(file.file()))?,
         Emit::Mlir => stablehlo::Form::Text.write(&module, file.file(), output)?,
@@ -118,18 +131,44 @@ fn convert_watched(
 
     let checks = match as_read {
         Some(as_read) => {
-            let (source, written) = (verify::reference(as_read)?, source::read(file.temporary_path())?);
-            verify::compare(&source, &written, options, &mut session.remarks)?
+            let (source, written) = (run::reference(as_read)?, source::read(file.temporary_path())?);
+            verify::compare(&source, &written, options, findings.is_some(), &mut session.remarks)?
         }
         None => Vec::new(),
     };
-    extras.write(model, [file.temporary_path(), output], options, &mut session)?;
+    let verdict = verdict::of(findings, [model, file.temporary_path()], &module, options)?;
+    extras.write(model, [file.temporary_path(), output], options, &verdict, &mut session)?;
     if emit == Emit::CArray {
         file = c_array::embed(&module, &file, output)?;
     }
     let bytes = file.commit()?;
     extras.commit()?;
-    Ok(Conversion::new(bytes, checks, &module, &session))
+    Ok(Conversion::new(bytes, checks, verdict, &module, &session))
+}
+
+/// Runs the passes on `module`, which was read from `model`. Returns what is known of its accuracy, if they quantized it.
+fn compile(
+    model: &Path,
+    module: &mut Module,
+    emit: Emit,
+    options: &ConvertOptions,
+    session: &mut Session,
+) -> litesmith_ir::Result<Option<Findings>> {
+    let outcome = progress::run(&passes(module, emit, options)?, module, session);
+    let findings: Option<Findings> = session.take();
+    let retry = |options: &ConvertOptions| {
+        emit.check(options, &options.quantize)?;
+        let (mut module, mut session) = (options.selection.read(model)?, self::session(options)?);
+        progress::run(&passes(&module, emit, options)?, &mut module, &mut session)?;
+        Ok(session.take::<Findings>().and_then(|findings| findings.worst_db()))
+    };
+    match outcome {
+        Err(error) if findings.as_ref().is_some_and(|findings| findings.is_ruined) => {
+            Err(error.help(way_out::find(options, retry)?))
+        }
+        Err(error) => Err(error),
+        Ok(()) => effects::check_io_types(&options.quantize, module).map(|()| findings),
+    }
 }
 
 /// The passes that [`convert`] would run, as the argument of `litesmith opt -pass-pipeline`.
@@ -141,11 +180,13 @@ pub fn pipeline(model: &Path, options: &ConvertOptions) -> Result<String> {
 }
 
 fn passes(module: &Module, emit: Emit, options: &ConvertOptions) -> litesmith_ir::Result<Pipeline> {
-    match emit {
+    let pipeline = match emit {
         Emit::Tflite | Emit::CArray => pipeline::build(module, options),
         Emit::Mlir | Emit::Bytecode => stablehlo::pipeline(module, options),
         Emit::SavedModel => saved_model::pipeline(module, options),
-    }
+    }?;
+    effects::check_pipeline(options, &pipeline)?;
+    Ok(pipeline)
 }
 
 fn session(options: &ConvertOptions) -> litesmith_ir::Result<Session<'static>> {

@@ -8,10 +8,10 @@ use litesmith_quant::tf::{ADD_UNIT_LOCATIONS, PREPARE_LIFTING};
 use litesmith_tf::passes::{CALLS_TO_REGIONS, CONTROL_FLOW_TO_REGIONS, FREEZE_VARIABLES, UNFREEZE_CONSTANTS};
 
 use super::extras::Extras;
-use super::{Conversion, ConvertOptions, endpoints, input_shapes, verify};
+use super::{Conversion, ConvertOptions, Emit, compile, endpoints, input_shapes, verdict, verify};
 use crate::inputs::Inputs;
 use crate::output::SavedModelOutput;
-use crate::source;
+use crate::{run, source};
 
 pub(super) fn convert(
     mut module: Module,
@@ -26,21 +26,22 @@ pub(super) fn convert(
     }
     let mut extras = Extras::create(options, output, inputs)?;
     let as_read = options.verify.then(|| module.clone());
-    pipeline(&module, options)?.run(&mut module, &mut session)?;
+    let findings = compile(model, &mut module, Emit::SavedModel, options, &mut session)?;
     folder.write(&module, Some(model))?;
 
     let written = folder.temporary_path();
     let check = |as_read| {
         let mut written = source::read(&written)?;
         order_like(&mut written, &as_read, options)?;
-        let (source, written) = (verify::reference(as_read)?, verify::reference(written)?);
-        verify::compare(&source, &written, options, &mut session.remarks)
+        let (source, written) = (run::reference(as_read)?, run::reference(written)?);
+        verify::compare(&source, &written, options, findings.is_some(), &mut session.remarks)
     };
     let checks = as_read.map(check).transpose()?.unwrap_or_default();
-    extras.write(model, [&written, output], options, &mut session)?;
+    let verdict = verdict::of(findings, [model, &written], &module, options)?;
+    extras.write(model, [&written, output], options, &verdict, &mut session)?;
     let bytes = folder.commit()?;
     extras.commit()?;
-    Ok(Conversion::new(bytes, checks, &module, &session))
+    Ok(Conversion::new(bytes, checks, verdict, &module, &session))
 }
 
 /// A SavedModel's inputs and outputs are read sorted by name, which those of its source need not be.

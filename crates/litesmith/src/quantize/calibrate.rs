@@ -1,5 +1,6 @@
 //! The pass that runs samples and reads statistics files.
 
+use std::ops::Range as Indices;
 use std::path::Path;
 
 use indicatif::ProgressBar;
@@ -10,11 +11,11 @@ use litesmith_ir::{
 };
 use litesmith_kernels::reduce::range;
 use litesmith_ops::BinaryFn;
-use litesmith_quant::{Calibrator, Detail, Range, Statistics, drop_ranges};
+use litesmith_quant::{Calibrator, Detail, Range, Statistics, drop_ranges, has_state};
 use litesmith_tensor::{Blob, DType, Tensor};
 
-use super::check::{CHECKED_SAMPLES, Reference, References};
-use super::steps::PATH_SEPARATOR;
+use super::paths;
+use super::references::{Checked, Reference, SetAside, runnable};
 use crate::samples::{Normalization, Purpose, Samples};
 
 pub(crate) static CALIBRATE: Pass = Pass {
@@ -22,7 +23,7 @@ pub(crate) static CALIBRATE: Pass = Pass {
         PassOption {
             name: "data",
             default: "",
-            about: "Samples, as `PATH` or `SIGNATURE=PATH`, separated by `|`",
+            about: "Samples, as `PATH` or `SIGNATURE=PATH`, separated by `|`; `%7C` is that byte in a path",
         },
         PassOption { name: "mean", default: "", about: "What is taken from the pixels of images" },
         PassOption { name: "std", default: "", about: "What they are then divided by" },
@@ -33,14 +34,26 @@ pub(crate) static CALIBRATE: Pass = Pass {
             about: "`MIN,MAX` for every activation, in place of samples",
         },
         PassOption { name: "ranges-only", default: "false", about: "Gather nothing for the repairs" },
+        PassOption { name: "statistics", default: "true", about: "Gather any statistics from the samples" },
+        PassOption {
+            name: "references",
+            default: "true",
+            about: "Keep results, to measure the quantized model against",
+        },
         PassOption {
             name: "set-aside",
             default: "0",
-            about: "At most this many of the last samples are kept to measure repairs and an error budget on",
+            about: "At most this many of the last samples are kept to try repairs and an error budget on",
         },
     ],
     ..Pass::new("tfl-calibrate", "Gather the statistics of all activations, for the passes that follow", run)
 };
+
+pub(super) const MAX_AFFORDABLE: usize = 128;
+/// The finished model is measured on this many samples, if it can afford them.
+const CHECKED_SAMPLES: usize = 32;
+/// An output with fewer values, such as a label, needs many samples to show how it varies.
+const FEW_VALUES: usize = 8;
 
 fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
     drop_ranges(module);
@@ -51,118 +64,122 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         session.provide(Statistics::assuming(Range { min, max }));
         return Ok(());
     }
-    let paths = |name| step.text(name).split(PATH_SEPARATOR).filter(|path| !path.is_empty());
-    let (mut statistics, mut references) = (Statistics::default(), References::default());
-    for path in paths("stats") {
-        let added = Blob::map(Path::new(path))
-            .map_err(|cause| error!("{cause}"))
-            .and_then(|file| statistics.add_bytes(module, &file));
-        added.map_err(|error| error.context(format!("cannot use the statistics in `{path}`")))?;
+    let mut statistics = Statistics::default();
+    for path in paths::split(step.text("stats")) {
+        let file = Blob::map(&path).map_err(|cause| error!("{cause}"));
+        let added = file.and_then(|file| statistics.add_bytes(module, &file));
+        added.map_err(|error| error.context(format!("cannot use the statistics in `{}`", path.display())))?;
     }
     let normalization = Normalization { mean: step.list("mean")?, std: step.list("std")? };
-    let detail = if step.flag("ranges-only")? { Detail::Ranges } else { Detail::All };
-    let most_aside: usize = step.get("set-aside")?;
-    let (sets_aside, mut opened) = (most_aside > 0, Vec::new());
-    for source in paths("data") {
-        for (signature, samples) in open(module, source, &normalization)? {
-            session.remarks.extend(oddities(&signature, &samples)?);
-            opened.push(Source {
-                calibrator: Calibrator::new(module, signature.function, detail)?,
-                signature,
-                samples,
-                state: State::default(),
-            });
-        }
+    let mut sources = Vec::new();
+    for path in paths::split(step.text("data")) {
+        sources.extend(open(module, &path, &normalization)?);
     }
-    let kept = if sets_aside { affordable_samples(module).min(most_aside) } else { CHECKED_SAMPLES };
-    let count = opened.iter().map(|source| source.samples.len()).sum();
-    let progress = crate::progress::bar("calibrating {wide_bar} {pos}/{len}, {eta} left", count);
-    // On a batch's boundary, so that the totals are the same as without the split.
-    let split = |source: &Source| {
-        let len = source.samples.len();
-        if sets_aside && len >= 2 * Calibrator::BATCH {
-            (len - kept.min(len / 2)) / Calibrator::BATCH * Calibrator::BATCH
-        } else {
-            len
-        }
-    };
-    opened.iter_mut().try_for_each(|source| source.run(0..split(source), &mut statistics, &progress))?;
-    references.statistics = sets_aside.then(|| statistics.clone());
-    for source in &mut opened {
-        let len = source.samples.len();
-        source.run(split(source)..len, &mut statistics, &progress)?;
-        for index in (0..len).rev().take(kept) {
-            let (inputs, signature) = (source.samples.get(index)?, source.signature.clone());
-            references.calls.push(Reference {
-                outputs: source.calibrator.evaluator().run(inputs.clone())?,
-                inputs,
-                signature,
-                is_set_aside: index >= split(source),
-            });
-        }
+    ensure!(
+        statistics.samples > 0 || !sources.is_empty(),
+        "`tfl-calibrate` needs `data`, `stats` or `default-range`"
+    );
+    for source in &sources {
+        session.remarks.extend(source.unvarying_inputs()?);
     }
-    ensure!(statistics.samples > 0, "`tfl-calibrate` needs `data`, `stats` or `default-range`");
+
+    let max_aside = affordable_samples(module).min(step.get("set-aside")?);
+    let mut before_aside = None;
+    if step.flag("statistics")? {
+        let detail = if step.flag("ranges-only")? { Detail::Ranges } else { Detail::All };
+        before_aside = gather(module, &sources, detail, max_aside, &mut statistics)?;
+    }
+    if step.flag("references")? && !sources.is_empty() {
+        let module = runnable(module)?;
+        let checked = sources.iter().map(|source| source.checked(&module));
+        session.provide(Checked(checked.collect::<Result<_>>()?));
+        let aside = sources.iter().filter(|source| !source.aside(max_aside).is_empty());
+        let record = |source: &Source| {
+            Reference::record(&module, source.position, &source.samples, source.aside(max_aside))
+        };
+        let references = aside.map(record).collect::<Result<_>>()?;
+        session.provide(SetAside { references, statistics: before_aside.unwrap_or_default() });
+    }
     session.provide(statistics);
-    session.provide(references);
     Ok(())
 }
 
-/// The samples of one signature, ready to run.
-struct Source {
-    signature: Signature,
-    samples: Samples,
+/// Adds all samples to `totals`. Returns the totals as they were before those that are set aside, if any are.
+fn gather(
+    module: &Module,
+    sources: &[Source],
+    detail: Detail,
+    max_aside: usize,
+    totals: &mut Statistics,
+) -> Result<Option<Statistics>> {
+    let count = sources.iter().map(|source| source.samples.len()).sum();
+    let progress = crate::progress::bar("calibrating {wide_bar} {pos}/{len}, {eta} left", count);
+    let mut runs = Vec::new();
+    for source in sources {
+        let calibrator = Calibrator::new(module, source.signature.function, detail)?;
+        let mut run = Run { source, calibrator, state: State::default() };
+        run.add(0..source.aside(max_aside).start, totals, &progress)?;
+        runs.push(run);
+    }
+    let before_aside =
+        sources.iter().any(|source| !source.aside(max_aside).is_empty()).then(|| totals.clone());
+    for run in &mut runs {
+        run.add(run.source.aside(max_aside), totals, &progress)?;
+    }
+    Ok(before_aside)
+}
+
+struct Run<'s> {
+    source: &'s Source,
     calibrator: Calibrator,
     state: State,
 }
 
-impl Source {
-    fn run(
+impl Run<'_> {
+    fn add(
         &mut self,
-        indices: std::ops::Range<usize>,
+        indices: Indices<usize>,
         totals: &mut Statistics,
         progress: &ProgressBar,
     ) -> Result<()> {
-        let sample = |index| checked(&self.signature, &self.samples, index);
+        let sample = |index| self.source.finite_sample(index);
         self.calibrator.run(indices, &sample, &mut self.state, totals, &|| progress.inc(1))
     }
 }
-
-pub(super) const MOST_AFFORDABLE: usize = 128;
 
 /// How many samples a search can run again and again, going by the number of weights.
 pub(crate) fn affordable_samples(module: &Module) -> usize {
     let constants =
         module.all_ops().into_iter().filter_map(|op| module.constant(*module.results(op).first()?));
     match constants.map(Tensor::len).sum() {
-        ..500_000usize => MOST_AFFORDABLE,
+        ..500_000usize => MAX_AFFORDABLE,
         500_000..8_000_000 => 16,
         _ => 8,
     }
 }
 
-/// The signature, if there is one, and the path in `SIGNATURE=PATH`.
-pub(super) fn split(source: &str) -> (Option<&str>, &Path) {
-    let parts = source.split_once('=').filter(|_| !Path::new(source).exists());
-    parts.map_or((None, Path::new(source)), |(key, path)| (Some(key), Path::new(path)))
+/// The samples of one signature.
+struct Source {
+    signature: Signature,
+    /// The signature's place among the model's.
+    position: usize,
+    samples: Samples,
 }
 
 /// The samples for the signature that `source` names, or else for each that they fit.
-fn open(module: &Module, source: &str, normalization: &Normalization) -> Result<Vec<(Signature, Samples)>> {
-    let (mut signatures, (key, path)) = (Signature::all(module), split(source));
-    if let Some(key) = key {
-        let keys: Vec<String> =
-            signatures.iter().flat_map(|signature| signature.keys().map(str::to_owned)).collect();
-        signatures.retain(|signature| signature.has_key(key));
-        if signatures.is_empty() {
-            return Err(error!("there is no file `{source}`, and no signature `{key}`")
-                .suggest(key, keys.iter().map(String::as_str)));
-        }
+fn open(module: &Module, source: &Path, normalization: &Normalization) -> Result<Vec<Source>> {
+    let (signatures, (key, path)) = (Signature::all(module), paths::with_signature(source));
+    if let Some(key) = key.filter(|key| !signatures.iter().any(|signature| signature.has_key(key))) {
+        return Err(error!("there is no file `{}`, and no signature `{key}`", source.display())
+            .suggest(key, signatures.iter().flat_map(Signature::keys)));
     }
     let (mut opened, mut faults) = (Vec::new(), Vec::new());
-    for signature in signatures {
-        match Samples::open_with(path, &signature, Purpose::Calibration, normalization) {
-            Ok(samples) => opened.push((signature, samples)),
-            Err(error) => faults.push(error),
+    for (position, signature) in signatures.into_iter().enumerate() {
+        if key.is_none_or(|key| signature.has_key(key)) {
+            match Samples::open_with(path, &signature, Purpose::Calibration, normalization) {
+                Ok(samples) => opened.push(Source { signature, position, samples }),
+                Err(error) => faults.push(error),
+            }
         }
     }
     faults.dedup_by(|a, b| a.message() == b.message());
@@ -170,47 +187,88 @@ fn open(module: &Module, source: &str, normalization: &Normalization) -> Result<
     Ok(opened)
 }
 
-fn checked(signature: &Signature, samples: &Samples, index: usize) -> Result<Vec<Tensor>> {
-    let inputs = samples.get(index)?;
-    for (input, name) in inputs
-        .iter()
-        .zip(signature.input_names())
-        .filter(|(input, _)| input.dtype() == DType::F32 && !input.is_empty())
-    {
-        let (min, max) = range(&input.values()?);
-        if !(min.is_finite() && max.is_finite()) {
-            let what = if min.is_nan() || max.is_nan() { "NaN" } else { "infinity" };
-            bail!("sample {index} of the input `{name}` holds {what}, which no range covers");
+impl Source {
+    /// The last samples, up to half of them. They start on a batch's boundary, so that the totals are the same as
+    /// without the split.
+    fn aside(&self, max_aside: usize) -> Indices<usize> {
+        let len = self.samples.len();
+        if max_aside == 0 || len < 2 * Calibrator::BATCH {
+            return len..len;
         }
+        (len - max_aside.min(len / 2)) / Calibrator::BATCH * Calibrator::BATCH..len
     }
-    Ok(inputs)
+
+    /// Samples from all over, as they may be sorted by class. A model with state gets the first ones in order.
+    fn checked(&self, module: &Module) -> Result<Reference> {
+        let signature = Signature::all(module).swap_remove(self.position);
+        let known_size =
+            |sizes: &[i64]| sizes.iter().map(|&size| size.max(1) as usize).fold(1, usize::saturating_mul);
+        let has_few_values = signature
+            .outputs
+            .iter()
+            .filter_map(|output| output.ty.shape())
+            .any(|shape| known_size(shape) < FEW_VALUES);
+        let (affordable, is_stateful) = (affordable_samples(module), has_state(module, signature.function));
+        let wanted = if has_few_values || is_stateful {
+            affordable.max(CHECKED_SAMPLES)
+        } else {
+            affordable.min(CHECKED_SAMPLES)
+        };
+        let (len, count) = (self.samples.len(), wanted.min(self.samples.len()));
+        let index = |number: usize| if is_stateful { number } else { spread(number, count, len) };
+        Reference::record(module, self.position, &self.samples, (0..count).map(index))
+    }
+
+    fn finite_sample(&self, index: usize) -> Result<Vec<Tensor>> {
+        let inputs = self.samples.get(index)?;
+        let named = inputs.iter().zip(self.signature.input_names());
+        for (input, name) in named.filter(|(input, _)| input.dtype() == DType::F32 && !input.is_empty()) {
+            let (min, max) = range(&input.values()?);
+            if !(min.is_finite() && max.is_finite()) {
+                let what = if min.is_nan() || max.is_nan() { "NaN" } else { "infinity" };
+                bail!("sample {index} of the input `{name}` holds {what}, which no range covers");
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// A warning that names the inputs which are the same in every sample.
+    fn unvarying_inputs(&self) -> Result<Option<Diagnostic>> {
+        // By value, as zeros differ in their signs.
+        let by_value = |input: Tensor| match input.dtype() {
+            DType::F32 => Ok(BinaryFn::Add.eval(&[input, Tensor::scalar(0f32)])?.swap_remove(0)),
+            _ => Ok(input),
+        };
+        let sample = |index| self.samples.get(index)?.into_iter().map(by_value).collect::<Result<Vec<_>>>();
+        let first = sample(0)?;
+        let mut unvarying: Vec<usize> = (0..first.len()).collect();
+        for index in 1..self.samples.len() {
+            if unvarying.is_empty() {
+                break;
+            }
+            let other = sample(index)?;
+            unvarying.retain(|&position| other[position] == first[position]);
+        }
+        if unvarying.is_empty() {
+            return Ok(None);
+        }
+        let names = self.signature.input_names();
+        let names: Vec<String> = unvarying.iter().map(|&position| format!("`{}`", names[position])).collect();
+        let names = names.join(", ");
+        let is_uniform = unvarying.iter().all(|&position| first[position].uniform_element().is_some());
+        let message = match self.samples.len() {
+            _ if is_uniform => format!("all values in the samples of {names} are equal"),
+            1 => format!("there is only one sample of {names}"),
+            count => format!("all {count} samples of {names} are equal"),
+        };
+        let help = "ranges come from the samples, so give about a hundred real inputs".into();
+        Ok(Some(Diagnostic { help: Some(help), ..Diagnostic::warning(message) }))
+    }
 }
 
-/// Warnings about samples that cannot be what the model will see.
-fn oddities(signature: &Signature, samples: &Samples) -> Result<Vec<Diagnostic>> {
-    // By value, as zeros differ in their signs.
-    let by_value = |input: Tensor| match input.dtype() {
-        DType::F32 => Ok(BinaryFn::Add.eval(&[input, Tensor::scalar(0f32)])?.swap_remove(0)),
-        _ => Ok(input),
-    };
-    let sample = |index| samples.get(index)?.into_iter().map(by_value).collect::<Result<Vec<_>>>();
-    let first = sample(0)?;
-    let mut all_alike = true;
-    for index in 1..samples.len() {
-        all_alike = sample(index)? == first;
-        if !all_alike {
-            break;
-        }
-    }
-    let names = signature.input_names().iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let message = match (all_alike, samples.len()) {
-        (false, _) => return Ok(Vec::new()),
-        _ if first.iter().all(|input| input.uniform_element().is_some()) => {
-            format!("all values in the samples of {names} are equal")
-        }
-        (_, 1) => format!("there is only one sample of {names}"),
-        (_, count) => format!("all {count} samples of {names} are equal"),
-    };
-    let help = "ranges come from the samples, so give about a hundred real inputs".into();
-    Ok(vec![Diagnostic { help: Some(help), ..Diagnostic::warning(message) }])
+/// An index in part `number` of `count` equal parts of `len`. Its place in the part moves on each time, so that
+/// samples whose classes take turns are not all of one class.
+fn spread(number: usize, count: usize, len: usize) -> usize {
+    let part = number * len / count..(number + 1) * len / count;
+    part.start + number % part.len()
 }

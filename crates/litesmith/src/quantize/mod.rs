@@ -1,33 +1,34 @@
 //! What users can ask of quantization, and the passes that do it.
 
-mod budget;
+mod accuracy;
 mod calibrate;
-mod check;
+mod left_in_float;
 mod litert_recipe;
+mod paths;
 mod recipe;
+mod references;
 mod saved_model;
 mod stablehlo;
+mod stage;
 mod steps;
-mod trials;
 mod vet;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use accuracy::{Findings, GOOD_DB, MEET_BUDGET, RUINED_DB};
 pub(crate) use calibrate::{CALIBRATE, affordable_samples};
+pub(crate) use left_in_float::REPORT_FLOAT;
 use litesmith_ir::{Pass, Result, Signature, ensure, error};
+use litesmith_quant::Precision;
+use litesmith_tensor::DType;
 pub(crate) use recipe::Recipe;
+pub(crate) use references::Measured;
 
 use crate::named::named;
 use crate::samples::{Normalization, Purpose, Samples};
 
-pub(crate) static PASSES: &[&Pass] = &[
-    &CALIBRATE,
-    &recipe::APPLY_RECIPE,
-    &budget::MEET_BUDGET,
-    &vet::VET_REPAIRS,
-    &check::MEASURE_ERROR,
-    &check::REPORT_FLOAT,
-];
+pub(crate) static PASSES: &[&Pass] =
+    &[&CALIBRATE, &recipe::APPLY_RECIPE, &MEET_BUDGET, &vet::VET_REPAIRS, &REPORT_FLOAT];
 
 named! {
     /// What is stored in fewer bits.
@@ -56,6 +57,34 @@ named! {
         Int8 = "int8",
         Uint8 = "uint8",
         Int16 = "int16",
+    }
+}
+
+impl Mode {
+    pub(crate) fn activation_bits(self) -> Option<u32> {
+        self.precision().bits()
+    }
+
+    /// That of the layers which nothing else decides about.
+    fn precision(self) -> Precision {
+        match self {
+            Self::Int8 => Precision::Int8,
+            Self::Int16x8 => Precision::Int16,
+            Self::DynamicInt8 | Self::DynamicInt4 => Precision::Dynamic,
+            Self::WeightInt8 => Precision::WeightsOnly,
+            Self::Fp16 | Self::Bf16 => Precision::Float,
+        }
+    }
+}
+
+impl IoType {
+    pub(crate) fn dtype(self) -> DType {
+        match self {
+            Self::Float32 => DType::F32,
+            Self::Int8 => DType::I8,
+            Self::Uint8 => DType::U8,
+            Self::Int16 => DType::I16,
+        }
     }
 }
 
@@ -103,17 +132,15 @@ pub struct Quantize {
 impl Calibration {
     /// The files and folders, without their signatures.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.data
-            .iter()
-            .map(|source| source.to_str().map_or(source.as_path(), |text| calibrate::split(text).1))
+        self.data.iter().map(|source| paths::with_signature(source).1)
     }
 
     /// The first samples that fit `signature`; `None` if there are none for it.
     pub(crate) fn samples_for(&self, signature: &Signature) -> Result<Option<Samples>> {
         let normalization = Normalization { mean: self.mean.clone(), std: self.std.clone() };
         let mut fault = None;
-        for source in self.data.iter().map(|path| path.to_string_lossy()) {
-            let (key, path) = calibrate::split(&source);
+        for source in &self.data {
+            let (key, path) = paths::with_signature(source);
             if key.is_none_or(|key| signature.has_key(key)) {
                 match Samples::open_with(path, signature, Purpose::Calibration, &normalization) {
                     Ok(samples) => return Ok(Some(samples)),
@@ -136,21 +163,14 @@ impl Quantize {
     }
 
     fn activation_bits(&self) -> Option<u32> {
-        match self.mode? {
-            Mode::Int8 => Some(8),
-            Mode::Int16x8 => Some(16),
-            _ => None,
-        }
+        self.mode?.activation_bits()
     }
 
     /// Finds the options that contradict each other, whatever the model.
     pub(crate) fn check(&self) -> Result<()> {
         let is_static = self.activation_bits().is_some() || self.mode.is_none() && self.recipe.is_some();
         if let Some(decibels) = self.min_snr {
-            ensure!(
-                decibels.is_finite() && is_static,
-                "`--min-snr` takes a number, and needs `--quantize int8` or `int16x8`"
-            );
+            ensure!(decibels.is_finite() && !self.accept_any_snr, "`--min-snr` takes one number, or `none`");
             ensure!(
                 !self.calibration.data.is_empty(),
                 "`--min-snr` needs samples to measure on: add `--calibration`"

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use litesmith_ir::{Module, Op, Pass, PassOption, Result, Session, Step, bail, ensure, error};
 use litesmith_quant::tf::node_and_function;
-use litesmith_quant::{Precision, Scales, computes_in_float};
+use litesmith_quant::{FloatRepair, Precision, Scales, computes_in_float};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, litert_recipe};
+use super::{Mode, litert_recipe, paths};
 
 pub(super) static APPLY_RECIPE: Pass = Pass {
     options: &[PassOption {
@@ -28,6 +28,9 @@ pub(crate) struct Recipe {
     version: u32,
     /// The mode of the layers that no rule names.
     pub(super) mode: Option<String>,
+    /// The repairs with float ops that were chosen, which a search for more precision built on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) repairs: Vec<FloatRepair>,
     /// Later rules override earlier ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     layers: Vec<Rule>,
@@ -73,11 +76,12 @@ fn plain(word: &Option<String>) -> Option<String> {
 impl Recipe {
     /// The recipe that a conversion in `mode` followed.
     pub(crate) fn followed(session: &mut Session, mode: Mode) -> Self {
-        Self::new(mode, session.take::<Self>().map(|recipe| recipe.layers).unwrap_or_default())
+        let given = session.take().unwrap_or_else(|| Self::new(mode, Vec::new()));
+        Self { mode: Some(mode.to_string()), ..given }
     }
 
     pub(super) fn new(mode: Mode, layers: Vec<Rule>) -> Self {
-        Self { version: VERSION, mode: Some(mode.to_string()), layers }
+        Self { version: VERSION, mode: Some(mode.to_string()), repairs: Vec::new(), layers }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
@@ -196,7 +200,8 @@ fn in_function(module: &Module, mut ops: Vec<Op>, pattern: &str) -> Result<Vec<O
 }
 
 fn apply(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let (recipe, layers) = (Recipe::read(Path::new(step.text("file")))?, Layers::of(module));
+    let path = paths::split(step.text("file")).pop().unwrap_or_default();
+    let (recipe, layers) = (Recipe::read(&path)?, Layers::of(module));
     for (position, rule) in recipe.layers.iter().enumerate() {
         let applied = layers
             .matching(module, rule)

@@ -5,9 +5,8 @@ use litesmith_ir::{Module, Result, Step, ensure};
 use litesmith_quant::{self as quant, tf, xla};
 use litesmith_stablehlo::passes::{CLOSE_PROGRAMS, OPEN_PROGRAMS};
 
-use super::check::{MEASURE_ERROR, REPORT_FLOAT};
-use super::steps::step;
-use super::{Mode, Quantize};
+use super::steps::{Needs, step};
+use super::{Mode, Quantize, REPORT_FLOAT};
 
 /// Below this size, the node that widens a constant takes more room than it saves.
 const LEAST_HALVED: usize = 128;
@@ -24,24 +23,24 @@ impl Quantize {
             Mode::Fp16 => (&[&OPEN_PROGRAMS, &INLINE, &tf::HOIST_WEIGHTS, &CLOSE_PROGRAMS], &[], "float16"),
             Mode::Bf16 => (&[&xla::CALLS_TO_BFLOAT16], &[&tf::LAYERS_TO_BFLOAT16], "bfloat16"),
             _ if has_programs => return self.stablehlo_steps(source, Some(self.layer_steps()?)),
-            _ => return self.plain_steps(),
+            _ => return self.plain_steps(mode),
         };
         let passes = for_programs.iter().filter(|_| has_programs).chain(for_layers);
-        let mut steps: Vec<_> = passes.map(|&pass| Step::of(pass)).collect();
+        let mut steps = self.opening_steps(mode, Needs::Nothing, false)?;
+        steps.extend(passes.map(|&pass| Step::of(pass)));
         steps.push(step(&tf::QUANTIZE_WEIGHTS, &[("type", &storage), ("min-elements", &LEAST_HALVED)])?);
         steps.push(step(&REPORT_FLOAT, &[("strict", &self.strict), ("weights", &true)])?);
         Ok(steps)
     }
 
     /// The 8-bit modes, for a model that holds only TensorFlow's ops.
-    fn plain_steps(&self) -> Result<Vec<Step>> {
-        let is_static = self.mode == Some(Mode::Int8);
+    fn plain_steps(&self, mode: Mode) -> Result<Vec<Step>> {
+        let is_static = mode == Mode::Int8;
         self.check_has_ranges(is_static)?;
-        let mut steps = Vec::from_iter(is_static.then(|| self.calibration_step(false)).transpose()?);
-        steps.extend(self.recipe_step()?);
+        let mut steps =
+            self.opening_steps(mode, if is_static { Needs::Ranges } else { Needs::Nothing }, false)?;
         steps.extend(self.layer_steps()?);
         steps.push(step(&REPORT_FLOAT, &[("strict", &self.strict), ("weights", &!is_static)])?);
-        steps.extend((is_static && !self.calibration.data.is_empty()).then(|| Step::of(&MEASURE_ERROR)));
         Ok(steps)
     }
 

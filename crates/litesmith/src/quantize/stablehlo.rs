@@ -8,10 +8,8 @@ use litesmith_stablehlo::passes::{
     UNPACK_QUANTIZED_TYPES,
 };
 
-use super::check::{MEASURE_ERROR, REPORT_FLOAT};
-use super::steps::step;
-use super::vet::VET_REPAIRS;
-use super::{IoType, Mode, Quantize};
+use super::steps::{Needs, step};
+use super::{IoType, Mode, Quantize, REPORT_FLOAT};
 
 /// What the layers of StableHLO compute in.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,12 +23,6 @@ pub(super) enum Layers {
 }
 
 impl Layers {
-    pub const NAMES: [(Self, &str); 3] = [
-        (Self::WeightsOnly, "weights-only"),
-        (Self::FloatResults, "float-results"),
-        (Self::IntegerResults, "integer-results"),
-    ];
-
     fn plan(self, strict: bool) -> Result<Step> {
         let options = [
             ("weights-only", &(self == Self::WeightsOnly) as _),
@@ -67,12 +59,6 @@ impl Quantize {
         let lacks = |flag: &str, way_out: &str| {
             Err(error!("`{flag}` needs an output that ends in .tflite").help(way_out))
         };
-        if self.min_snr.is_some() {
-            return lacks(
-                "--min-snr",
-                "`--verify` measures the error, and `--recipe` gives layers more precision",
-            );
-        }
         if self.io_types().iter().any(|&io| io != IoType::Float32) {
             return lacks("--io-type", "a program for XLA keeps its inputs and outputs");
         }
@@ -95,7 +81,11 @@ impl Quantize {
         let layers = match self.mode {
             None => return Ok(Vec::new()),
             Some(mode) if quant::is_quantized(source) => return Err(super::steps::already_quantized(mode)),
-            Some(Mode::Bf16) => return Ok(vec![step(&TO_BFLOAT16, &[("keep-signatures", &true)])?]),
+            Some(Mode::Bf16) => {
+                let mut steps = self.opening_steps(Mode::Bf16, Needs::Nothing, false)?;
+                steps.push(step(&TO_BFLOAT16, &[("keep-signatures", &true)])?);
+                return Ok(steps);
+            }
             Some(Mode::Int8) if self.keep_quantized_types => Layers::IntegerResults,
             Some(Mode::Int8) => Layers::FloatResults,
             Some(_) => Layers::WeightsOnly,
@@ -120,23 +110,18 @@ impl Quantize {
     }
 
     fn steps_to_grids(&self, layers: Layers, tf_steps: Vec<Step>) -> Result<Vec<Step>> {
-        let (is_static, repairs) = (layers != Layers::WeightsOnly, self.has_statistics() && !self.fast);
+        let is_static = layers != Layers::WeightsOnly;
         self.check_has_ranges(is_static)?;
-        let has_samples = !self.calibration.data.is_empty();
-        let mut steps = Vec::from_iter(
-            (is_static || repairs).then(|| self.calibration_step(repairs && has_samples)).transpose()?,
-        );
-        steps.extend(self.recipe_step()?);
+        let needs = self.needs(is_static);
+        let mut steps =
+            self.opening_steps(if is_static { Mode::Int8 } else { Mode::WeightInt8 }, needs, false)?;
         steps.extend(tf_steps);
         steps.extend([
             layers.plan(self.strict)?,
             step(&REPORT_FLOAT, &[("strict", &self.strict), ("weights", &!is_static)])?,
         ]);
-        if repairs && has_samples {
-            steps.push(step(&VET_REPAIRS, &[("stablehlo", &Layers::NAMES[layers as usize].1)])?);
-        }
-        steps.extend(layers.marking(repairs)?);
-        steps.extend((is_static && has_samples).then(|| Step::of(&MEASURE_ERROR)));
+        steps.extend(self.vetting_step(needs));
+        steps.extend(layers.marking(needs == Needs::Repairs)?);
         Ok(steps)
     }
 }

@@ -5,18 +5,22 @@ use std::fmt;
 use litesmith_ir::{Module, Pass, Result, Step, ensure, error};
 use litesmith_quant as quant;
 
-use super::budget::MEET_BUDGET;
-use super::calibrate::MOST_AFFORDABLE;
-use super::check::{MEASURE_ERROR, REPORT_FLOAT};
+use super::accuracy::{Settings, Threshold};
+use super::calibrate::MAX_AFFORDABLE;
 use super::recipe::{APPLY_RECIPE, Recipe};
 use super::vet::VET_REPAIRS;
-use super::{CALIBRATE, IoType, Mode, Quantize};
+use super::{CALIBRATE, IoType, Mode, Quantize, REPORT_FLOAT, paths};
 
-/// Separates the paths in an option of a pass.
-pub(super) const PATH_SEPARATOR: &str = "|";
+/// The trial of the repairs needs only a verdict, and an error budget a figure.
+const SAMPLES_FOR_VETTING: usize = 16;
 
-fn joined<T>(items: &[T], separator: &str, text: impl Fn(&T) -> String) -> String {
-    items.iter().map(text).collect::<Vec<_>>().join(separator)
+/// What the passes of a mode take from samples and statistics.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Needs {
+    Nothing,
+    Ranges,
+    /// The repairs are also tried on samples that are set aside, if there are any.
+    Repairs,
 }
 
 /// A pass with those of `options` that differ from its defaults.
@@ -27,7 +31,7 @@ pub(super) fn step(pass: &'static Pass, options: &[(&str, &dyn fmt::Display)]) -
 }
 
 /// The steps that take a calibrated module to one whose grids are all marked.
-pub(super) struct Marking {
+struct Marking {
     pub bits: u32,
     /// Without them, the grids are those from training.
     pub has_ranges: bool,
@@ -56,7 +60,7 @@ impl Marking {
 }
 
 /// Marks the weights of the ops with float activations, and repairs the rounding of all weights.
-pub(super) fn weight_steps(block: usize, repairs: bool) -> Result<Vec<Step>> {
+fn weight_steps(block: usize, repairs: bool) -> Result<Vec<Step>> {
     let mut steps = vec![
         Step::of(&quant::USE_EMBEDDING_LOOKUP),
         step(&quant::PREPARE_DYNAMIC_RANGE, &[("int4-block-size", &block)])?,
@@ -117,7 +121,7 @@ impl Quantize {
                 let mut steps = self.integer_steps(8, true)?;
                 // Float activations are then what the model asks for.
                 let is_expected = quant::has_only_quantized_weights(source);
-                steps.retain(|step| !is_expected || step.pass.name != REPORT_FLOAT.name);
+                steps.retain(|step| !is_expected || self.strict || step.pass.name != REPORT_FLOAT.name);
                 steps
             }
             (None, _) => {
@@ -125,8 +129,8 @@ impl Quantize {
                     is_quantized || io_type.is_none(),
                     "`--io-type` needs a quantized model: add `--quantize int8`"
                 );
-                ensure!(self.statistics.is_empty(), "`--stats` needs a mode: add `--quantize int8`");
-                Vec::new()
+                let check = (is_quantized && self.strict).then(|| step(&REPORT_FLOAT, &[("strict", &true)]));
+                Vec::from_iter(check.transpose()?)
             }
         };
         if let Some([inputs, outputs]) = io_type {
@@ -138,34 +142,69 @@ impl Quantize {
         Ok(steps)
     }
 
-    pub(super) fn calibration_step(&self, vets_repairs: bool) -> Result<Step> {
-        let paths =
-            |paths| joined(paths, PATH_SEPARATOR, |path: &std::path::PathBuf| path.display().to_string());
-        let [mean, std] =
-            [&self.calibration.mean, &self.calibration.std].map(|list| joined(list, ",", f32::to_string));
-        // A budget needs a figure, and the repairs only a verdict.
-        let aside = match (self.min_snr, vets_repairs) {
-            (Some(_), _) => MOST_AFFORDABLE,
-            (None, true) => 16,
-            (None, false) => 0,
+    /// The passes that calibrate, follow the recipe, and see to the accuracy of all that comes after them.
+    /// With `changes_ops`, the search for accuracy may repair the model and give its ops more precision.
+    pub(super) fn opening_steps(&self, mode: Mode, needs: Needs, changes_ops: bool) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        if needs != Needs::Nothing || !self.calibration.data.is_empty() {
+            steps.push(self.calibration_step(needs)?);
+        }
+        if let Some(path) = &self.recipe {
+            steps.push(step(&APPLY_RECIPE, &[("file", &paths::join(std::slice::from_ref(path)))])?);
+        }
+        let [input_type, output_type] = self.io_types();
+        let settings = Settings {
+            threshold: match self.min_snr {
+                Some(decibels) => Threshold::Budget(decibels),
+                None if self.accept_any_snr || self.default_range.is_some() => Threshold::None,
+                None => Threshold::Ruin,
+            },
+            mode,
+            repairs: changes_ops && needs == Needs::Repairs,
+            raises: changes_ops,
+            float_activations: !self.strict || mode.activation_bits().is_none(),
+            float_inputs: input_type == IoType::Float32,
+            float_outputs: output_type == IoType::Float32,
         };
-        let range = self.default_range.map(|(min, max)| format!("{min},{max}")).unwrap_or_default();
+        steps.push(settings.step()?);
+        Ok(steps)
+    }
+
+    pub(super) fn needs(&self, has_ranges: bool) -> Needs {
+        match (self.has_statistics() && !self.fast, has_ranges) {
+            (true, _) => Needs::Repairs,
+            (false, true) => Needs::Ranges,
+            (false, false) => Needs::Nothing,
+        }
+    }
+
+    pub(super) fn vetting_step(&self, needs: Needs) -> Option<Step> {
+        (needs == Needs::Repairs && !self.calibration.data.is_empty()).then(|| Step::of(&VET_REPAIRS))
+    }
+
+    fn calibration_step(&self, needs: Needs) -> Result<Step> {
+        let listed = |numbers: &[f32]| numbers.iter().map(f32::to_string).collect::<Vec<_>>().join(",");
+        let aside = match needs {
+            Needs::Nothing => 0,
+            _ if self.min_snr.is_some() => MAX_AFFORDABLE,
+            Needs::Repairs => SAMPLES_FOR_VETTING,
+            Needs::Ranges => 0,
+        };
+        let statistics = if needs == Needs::Nothing { &[][..] } else { &self.statistics };
+        let range = self.default_range.map(|(min, max)| listed(&[min, max])).unwrap_or_default();
         step(
             &CALIBRATE,
             &[
-                ("data", &paths(&self.calibration.data)),
-                ("mean", &mean),
-                ("std", &std),
-                ("stats", &paths(&self.statistics)),
+                ("data", &paths::join(&self.calibration.data)),
+                ("mean", &listed(&self.calibration.mean)),
+                ("std", &listed(&self.calibration.std)),
+                ("stats", &paths::join(statistics)),
                 ("default-range", &range),
                 ("ranges-only", &self.fast),
+                ("statistics", &(needs != Needs::Nothing)),
                 ("set-aside", &aside),
             ],
         )
-    }
-
-    pub(super) fn recipe_step(&self) -> Result<Option<Step>> {
-        self.recipe.as_ref().map(|path| step(&APPLY_RECIPE, &[("file", &path.display())])).transpose()
     }
 
     fn integer_steps(&self, bits: u32, is_trained: bool) -> Result<Vec<Step>> {
@@ -175,34 +214,16 @@ impl Quantize {
             return Err(error!("integer activations need samples of the model's inputs").help(ways_out));
         }
         // Training has already fitted the weights to their grids.
-        let repairs = self.has_statistics() && !self.fast && !is_trained;
-        let marking = Marking { bits, has_ranges, repairs, float_normalization: !self.strict };
+        let needs = match self.needs(has_ranges) {
+            Needs::Repairs if is_trained => Needs::Ranges,
+            needs => needs,
+        };
+        let marking =
+            Marking { bits, has_ranges, repairs: needs == Needs::Repairs, float_normalization: !self.strict };
         let mut steps = Vec::from_iter(is_trained.then(|| Step::of(&quant::ADAPT_TRAINED_GRIDS)));
-        let vets = repairs && !self.calibration.data.is_empty();
-        steps.extend(has_ranges.then(|| self.calibration_step(vets)).transpose()?);
-        steps.extend(self.recipe_step()?);
-        if let Some(decibels) = self.min_snr {
-            ensure!(!is_trained, "`--min-snr` cannot change the grids that the model was trained for");
-            steps.push(step(
-                &MEET_BUDGET,
-                &[
-                    ("min-snr", &decibels),
-                    ("activation-number-of-bits", &bits),
-                    ("repairs", &repairs),
-                    ("float-normalization", &!self.strict),
-                ],
-            )?);
-        }
-        if vets {
-            steps.push(step(
-                &VET_REPAIRS,
-                &[("activation-number-of-bits", &bits), ("float-normalization", &!self.strict)],
-            )?);
-        }
+        steps.extend(self.opening_steps(self.mode.unwrap_or(Mode::Int8), needs, !is_trained)?);
+        steps.extend(self.vetting_step(needs));
         steps.extend(marking.steps()?);
-        steps.extend(
-            (!self.calibration.data.is_empty() && self.min_snr.is_none()).then(|| Step::of(&MEASURE_ERROR)),
-        );
         steps.push(step(&quant::QUANTIZE_OPS, &[("enable-dynamic-range-quantization", &has_ranges)])?);
         steps.push(step(&quant::POST_QUANTIZE, &[("keep-float-io", &true)])?);
         steps.push(step(&REPORT_FLOAT, &[("strict", &self.strict)])?);
@@ -211,10 +232,8 @@ impl Quantize {
 
     /// The modes that keep float activations.
     fn float_steps(&self, mode: Mode) -> Result<Vec<Step>> {
-        let repairs = self.has_statistics() && !self.fast && mode != Mode::Fp16;
-        let vets = repairs && !self.calibration.data.is_empty();
-        let mut steps = Vec::from_iter(repairs.then(|| self.calibration_step(vets)).transpose()?);
-        steps.extend(self.recipe_step()?);
+        let needs = if mode == Mode::Fp16 { Needs::Nothing } else { self.needs(false) };
+        let mut steps = self.opening_steps(mode, needs, true)?;
         if mode == Mode::Fp16 {
             // Below this size, the op that widens a constant takes more room than it saves.
             steps.push(step(
@@ -223,13 +242,11 @@ impl Quantize {
             )?);
         } else {
             let block = if mode == Mode::DynamicInt4 { 32 } else { 0 };
-            if vets {
-                steps.push(step(
-                    &VET_REPAIRS,
-                    &[("activation-number-of-bits", &0), ("int4-block-size", &block)],
-                )?);
-            }
-            steps.extend(weight_steps(block, repairs)?);
+            steps.extend(
+                (needs == Needs::Nothing && !self.fast).then(|| Step::of(&quant::SCALE_WIDE_COLUMNS)),
+            );
+            steps.extend(self.vetting_step(needs));
+            steps.extend(weight_steps(block, needs == Needs::Repairs)?);
             // XNNPACK has no depthwise kernel that rounds its input, and its float one beats LiteRT's own.
             steps.push(step(
                 &quant::QUANTIZE_OPS,

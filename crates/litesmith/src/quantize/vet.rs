@@ -1,43 +1,31 @@
 //! Trying the repairs on samples that were set aside, and dropping those that do harm.
 
-use litesmith_ir::{Diagnostic, Module, Pass, PassOption, Pipeline, Result, Session, Severity, Step};
-use litesmith_quant::{self as quant, xla};
+use litesmith_ir::{Diagnostic, Module, Pass, Result, Session, Severity, Step, error};
+use litesmith_quant::{self as quant, Quality, xla};
 
-use super::stablehlo::Layers;
-use super::steps::{Marking, weight_steps};
-use super::trials::{Trials, worst};
-use crate::noise::Noise;
+use super::references::{Measured, SetAside, measure, worst};
+use super::stage::Stage;
 
-pub(super) static VET_REPAIRS: Pass = Pass {
-    options: &[
-        PassOption {
-            name: "activation-number-of-bits",
-            default: "8",
-            about: "As for `tfl-plan-precision`; 0 for float activations",
-        },
-        PassOption { name: "float-normalization", default: "true", about: "As for `tfl-plan-precision`" },
-        PassOption {
-            name: "int4-block-size",
-            default: "0",
-            about: "As for `tfl-prepare-quantize-dynamic-range`",
-        },
-        PassOption {
-            name: "stablehlo",
-            default: "",
-            about: "For lifted StableHLO: weights-only, float-results or integer-results",
-        },
-    ],
-    ..Pass::new(
-        "tfl-vet-repairs",
-        "Switch repairs off if they leave the outputs worse on samples that were set aside",
-        run,
-    )
-};
+pub(super) static VET_REPAIRS: Pass = Pass::new(
+    "tfl-vet-repairs",
+    "Switch off the repairs that follow, if they leave the outputs worse on samples that were set aside",
+    run,
+);
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let mut trials = Trials::new(module, marking_steps(step)?, session)?;
-    trials.calls.retain(|call| call.is_set_aside);
-    let harmful = if trials.calls.is_empty() { Vec::new() } else { harmful_repairs(&trials)? };
+fn run(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
+    let set_aside: SetAside =
+        session.take().ok_or_else(|| error!("this pass needs samples that `tfl-calibrate` has set aside"))?;
+    if set_aside.references.is_empty() {
+        return Ok(());
+    }
+    let stage = Stage::following(session).marking().without(&super::left_in_float::REPORT_FLOAT);
+    let without = |repairs: &[&'static str]| {
+        let mut fork = session.fork();
+        repairs.iter().for_each(|repair| fork.switch_off(repair));
+        let trial = stage.run(module.clone(), &set_aside.statistics, fork)?;
+        measure(&trial.module, &set_aside.references)
+    };
+    let harmful = harmful_repairs(repairs_in(&stage), without)?;
     if !harmful.is_empty() {
         harmful.iter().for_each(|repair| session.switch_off(repair));
         let message =
@@ -48,43 +36,29 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-fn marking_steps(step: &Step) -> Result<Pipeline> {
-    if let Some((layers, _)) = Layers::NAMES.into_iter().find(|(_, name)| *name == step.text("stablehlo")) {
-        return Ok(Pipeline { steps: layers.marking(true)? });
-    }
-    let float_normalization = step.flag("float-normalization")?;
-    let steps = match step.get("activation-number-of-bits")? {
-        0 => weight_steps(step.get("int4-block-size")?, true)?,
-        bits => Marking { bits, has_ranges: true, repairs: true, float_normalization }.steps()?,
-    };
-    Ok(Pipeline { steps })
-}
-
 /// A trial costs a quantization, so repairs are tried one by one only if together they do harm.
-fn harmful_repairs(trials: &Trials) -> Result<Vec<&'static str>> {
-    let without = |repairs: &[&'static str]| {
-        let trial = trials.run(|_, session| repairs.iter().for_each(|repair| session.switch_off(repair)));
-        trial.map(|(_, noises)| noises)
-    };
-    let repairs = repairs_in(&trials.steps);
+fn harmful_repairs(
+    repairs: Vec<&'static str>,
+    without: impl Fn(&[&'static str]) -> Result<Vec<Measured>>,
+) -> Result<Vec<&'static str>> {
     let (repaired, plain) = (without(&[])?, without(&repairs)?);
     // One stray sample must not decide, or the model would depend on the samples' order.
-    if worst(&repaired, Noise::hopeful_snr_db) >= worst(&plain, Noise::cautious_snr_db) {
+    if worst(&repaired, Quality::hopeful_snr_db) >= worst(&plain, Quality::cautious_snr_db) {
         return Ok(Vec::new());
     }
-    let (mut harmful, mut best) = (Vec::new(), worst(&repaired, Noise::snr_db));
+    let (mut harmful, mut best) = (Vec::new(), worst(&repaired, Quality::snr_db));
     for &repair in &repairs {
         let fewer = [&harmful[..], &[repair]].concat();
-        let reached = worst(&without(&fewer)?, Noise::snr_db);
+        let reached = worst(&without(&fewer)?, Quality::snr_db);
         if reached > best {
             (harmful, best) = (fewer, reached);
         }
     }
-    Ok(if best < worst(&plain, Noise::snr_db) { repairs } else { harmful })
+    Ok(if best < worst(&plain, Quality::snr_db) { repairs } else { harmful })
 }
 
 /// The names of the repairs among the steps. Of `tfl-choose-ranges`, only the narrowing is one.
-fn repairs_in(pipeline: &Pipeline) -> Vec<&'static str> {
+fn repairs_in(stage: &Stage) -> Vec<&'static str> {
     let whole = [
         &quant::USE_MEAN,
         &quant::EQUALIZE_CHANNELS,
@@ -98,5 +72,5 @@ fn repairs_in(pipeline: &Pipeline) -> Vec<&'static str> {
         }
         name => whole.iter().any(|pass| pass.name == name).then_some(name),
     };
-    pipeline.steps.iter().filter_map(repair).collect()
+    stage.steps.iter().filter_map(repair).collect()
 }

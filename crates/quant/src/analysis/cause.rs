@@ -20,6 +20,8 @@ pub enum Cause {
     UnevenChannels,
     /// A few values do.
     Outliers,
+    /// The values lie far from zero, which the range has to hold too.
+    Offset,
     Weights,
     /// Nothing stands out: there are too few bits.
     Rounding,
@@ -40,15 +42,54 @@ impl Cause {
         let count: f64 = bins().map(|(_, count)| count).sum();
         let clipped: f64 =
             bins().map(|(x, count)| count * (x - x.clamp(covered.min, covered.max)).powi(2)).sum();
-        let power = bins().map(|(x, count)| count * x * x).sum::<f64>() / count;
         if clipped > count * grid.scales[0].powi(2) / 12.0 {
-            Self::Clipping
-        } else if is_uneven(activation) {
+            return Self::Clipping;
+        }
+        Self::in_range(activation, covered)
+    }
+
+    /// Why values that get a range which just holds them may still be lost.
+    pub(super) fn of_values(activation: &Activation) -> Self {
+        Self::in_range(activation, activation.range())
+    }
+
+    fn in_range(activation: &Activation, covered: Range) -> Self {
+        let whole = activation.whole();
+        let (mean, variance) = (whole.moments(0).0, whole.variance(0));
+        if is_uneven(activation) {
             Self::UnevenChannels
-        } else if covered.width() > FAR_OUT * power.sqrt() {
+        } else if covered.width() > FAR_OUT * (variance + mean * mean).sqrt() {
             Self::Outliers
+        } else if covered.width() > FAR_OUT * variance.sqrt() {
+            Self::Offset
         } else {
             Self::Rounding
+        }
+    }
+
+    /// A few words for a table.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clipping => "clipping",
+            Self::UnevenChannels => "uneven channels",
+            Self::Outliers => "outliers",
+            Self::Offset => "far from zero",
+            Self::Weights => "rounded weights",
+            Self::Rounding => "too few bits",
+        }
+    }
+
+    /// A clause about the place that has this cause.
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Clipping => "its values lie outside the range that its integers cover",
+            Self::UnevenChannels => {
+                "its columns differ widely in range, and the widest sets the step for all"
+            }
+            Self::Outliers => "a few large values set a step that is too coarse for the rest",
+            Self::Offset => "its values vary little and lie far from zero, which the integers must cover too",
+            Self::Weights => "its weights have too few bits",
+            Self::Rounding => "its values need more bits",
         }
     }
 }
@@ -57,7 +98,7 @@ fn is_uneven(activation: &Activation) -> bool {
     let bounds = activation.channels.min.iter().zip(&activation.channels.max);
     let mut widths: Vec<f32> = bounds.map(|(min, max)| max.max(-min)).filter(|&width| width > 0.0).collect();
     widths.sort_by(f32::total_cmp);
-    widths.last().is_some_and(|widest| f64::from(widest / widths[widths.len() / 2]) > UNEVEN)
+    widths.last().is_some_and(|widest| f64::from(widest / widths[(widths.len() - 1) / 2]) > UNEVEN)
 }
 
 fn covered(grid: &Quantization) -> Range {

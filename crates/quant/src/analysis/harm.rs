@@ -2,7 +2,7 @@
 
 use litesmith_ir::def::{QuantRule, traits};
 use litesmith_ir::eval::{Evaluator, State};
-use litesmith_ir::{Module, Op, Result, Value};
+use litesmith_ir::{Dataflow, Module, Op, Result, Value};
 use litesmith_ops::BinaryFn;
 use litesmith_tensor::{DType, Quantization, Tensor};
 use litesmith_tfl::ops::AVERAGE_POOL_2D;
@@ -14,6 +14,7 @@ use super::{Cause, Distribution};
 use crate::calibration::Activation;
 use crate::constants;
 use crate::layer::{channel_count, compute};
+use crate::quality::{OutputKind, Quality};
 
 /// Which rounding counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +44,7 @@ struct Suspect {
 struct Bench<'a> {
     twin: &'a Twin,
     evaluator: Evaluator,
+    kinds: Vec<OutputKind>,
     calls: &'a [Vec<Tensor>],
     /// The results of each call with no rounding.
     exact: Vec<Vec<Tensor>>,
@@ -55,8 +57,13 @@ pub fn harms(quantized: &Module, function: Op, calls: &[Vec<Tensor>], scope: Sco
         quantized.walk(function).into_iter().filter_map(|op| Suspect::new(&twin, op, scope)).collect();
     let mut seen: FxHashMap<Value, Activation> =
         suspects.iter().map(|suspect| (suspect.result, Activation::default())).collect();
-    let mut bench =
-        Bench { evaluator: Evaluator::new(&twin.module, function)?, twin: &twin, calls, exact: Vec::new() };
+    let mut bench = Bench {
+        evaluator: Evaluator::new(&twin.module, function)?,
+        kinds: OutputKind::of_results(quantized, &Dataflow::new(quantized), function),
+        twin: &twin,
+        calls,
+        exact: Vec::new(),
+    };
     bench.exact = bench.run(&mut |value, tensor| {
         if let Some((totals, Ok(values))) = seen.get_mut(&value).map(|totals| (totals, tensor.values())) {
             totals.add(&Activation::of(&values, channel_count(&twin.module, value).unwrap_or(1), true));
@@ -162,16 +169,14 @@ impl Bench<'_> {
     }
 
     fn noise(&self, results: &[Vec<Tensor>]) -> Result<f64> {
-        let mut powers = vec![(0.0, 0.0); self.exact.first().map_or(0, Vec::len)];
+        let mut qualities: Vec<Quality> = self.kinds.iter().copied().map(Quality::new).collect();
         for (exact, results) in self.exact.iter().zip(results) {
-            for ((exact, result), (signal, noise)) in exact.iter().zip(results).zip(&mut powers) {
-                if exact.dtype() == DType::F32 && exact.shape() == result.shape() {
-                    *signal += squared_distance(exact, &Tensor::scalar(0f32))?;
-                    *noise += squared_distance(exact, result)?;
-                }
+            for ((exact, result), quality) in exact.iter().zip(results).zip(&mut qualities) {
+                quality.add(exact, result)?;
             }
         }
-        Ok(powers.into_iter().map(|(signal, noise)| noise / signal).fold(0.0, f64::max))
+        let worst_db = qualities.iter().map(Quality::snr_db).fold(f64::INFINITY, f64::min);
+        Ok(10f64.powf(-worst_db / 10.0))
     }
 }
 

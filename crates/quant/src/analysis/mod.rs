@@ -1,8 +1,10 @@
 //! Finding the ops whose rounding harms a quantized model's outputs, whichever tool made the model.
 
 mod cause;
+mod estimate;
 mod harm;
 mod twin;
 
 pub use cause::{Cause, Distribution};
+pub use estimate::{Loss, estimate_losses};
 pub use harm::{Harm, Scope, harms, sharing_grid};

@@ -6,7 +6,8 @@ mod plan;
 mod ranges;
 mod statistics;
 
-pub use observe::{Calibrator, Detail};
+pub(crate) use observe::activations;
+pub use observe::{Calibrator, Detail, has_state};
 pub use plan::PLAN_PRECISION;
 pub use plan::computes_in_float;
 pub(crate) use ranges::range_of_bytes;

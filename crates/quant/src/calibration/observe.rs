@@ -74,16 +74,8 @@ impl Calibrator {
                 .or_default()
                 .push(Reader::new(module, layer)?);
         }
-        let has_state = |op| {
-            matches!(module.def(op).effect, Effect::Reads | Effect::Writes)
-                && !module.def(op).has(traits::TERMINATOR)
-        };
-        let is_stateful = module.walk(function).into_iter().any(|op| op != function && has_state(op));
+        let is_stateful = has_state(module, function);
         Ok(Self { evaluator: Evaluator::new(module, function)?, detail, channels, readers, is_stateful })
-    }
-
-    pub fn evaluator(&self) -> &Evaluator {
-        &self.evaluator
     }
 
     /// Adds the samples at `indices` to `totals`, and calls `done` after each. A model with state sees them in order.
@@ -150,6 +142,15 @@ impl Calibrator {
             add_patches(layer, &patches, inputs)
         })
     }
+}
+
+/// Whether one call of `function` may change what the next gives.
+pub fn has_state(module: &Module, function: Op) -> bool {
+    let touches_state = |op| {
+        matches!(module.def(op).effect, Effect::Reads | Effect::Writes)
+            && !module.def(op).has(traits::TERMINATOR)
+    };
+    module.walk(function).into_iter().any(|op| op != function && touches_state(op))
 }
 
 fn add_patches(layer: &Layer, parts: &[&[f32]], inputs: &mut Inputs) -> Result<()> {

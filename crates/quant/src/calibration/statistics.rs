@@ -13,6 +13,9 @@ const HISTOGRAM_VALUES: usize = 32 << 10;
 /// The steps between those values: primes, so that they come from all channels.
 const STEPS: [usize; 8] = [1, 7, 13, 31, 61, 127, 509, 2039];
 
+/// As a share of the mean's square.
+const LEAST_RESOLVED_VARIANCE: f64 = 1e-4;
+
 #[derive(Clone, Default)]
 pub struct Statistics {
     pub samples: usize,
@@ -32,6 +35,11 @@ impl Statistics {
         session
             .provided()
             .ok_or_else(|| error!("this pass needs statistics").help("run `-tfl-calibrate` first"))
+    }
+
+    /// The least and the greatest of what `value` took.
+    pub fn observed(&self, value: Value) -> Option<Range> {
+        self.activations.get(&value).map(|activation| activation.whole().channel_range(0))
     }
 
     pub(crate) fn range(&self, value: Value) -> Option<Range> {
@@ -96,6 +104,24 @@ impl Activation {
         (mean, (f64::from(self.channels.squares[channel]) / self.count - mean * mean).max(0.0))
     }
 
+    /// The variance of one channel. Far from zero, sums of float32 lose it, and the channel's range stands in.
+    pub fn variance(&self, channel: usize) -> f64 {
+        let ((mean, variance), width) = (self.moments(channel), self.channel_range(channel).width());
+        let is_resolved = variance > LEAST_RESOLVED_VARIANCE * mean * mean;
+        if is_resolved { variance.min(width * width / 4.0) } else { width * width / 12.0 }
+    }
+
+    pub fn channel_range(&self, channel: usize) -> Range {
+        (self.channels.min[channel], self.channels.max[channel]).into()
+    }
+
+    /// The statistics of all channels as one.
+    pub fn whole(&self) -> Self {
+        let mut whole = self.clone();
+        whole.fold(1);
+        whole
+    }
+
     /// Becomes the statistics of the tensor times `factors`, which repeat along the channels.
     pub fn scale(&mut self, factors: &[f32]) {
         let Channels { min, max, sums, squares } = &mut self.channels;
@@ -136,6 +162,34 @@ impl Inputs {
             let start = std::mem::replace(end, *end + triangle(block.len() * taps));
             Some([block.start * taps..block.end * taps, start..*end])
         })
+    }
+
+    /// Becomes the moments of the input less `shifts`, one for each channel.
+    pub fn shift(&mut self, layer: &Layer, shifts: &[f32]) {
+        let shift = |feature: usize| f64::from(shifts[feature / layer.taps]);
+        let mean = |feature: usize| f64::from(self.sums[feature]) / self.count;
+        for [features, part] in Self::parts(layer) {
+            let is_resolved = |products: &[f32], feature: usize| {
+                let power = f64::from(products[triangle(feature - features.start + 1) - 1]) / self.count;
+                power - mean(feature).powi(2) > LEAST_RESOLVED_VARIANCE * mean(feature).powi(2)
+            };
+            let products = &mut self.products[part];
+            let resolved: Vec<bool> =
+                features.clone().map(|feature| is_resolved(products, feature)).collect();
+            let pairs =
+                features.clone().flat_map(|row| (features.start..=row).map(move |column| (row, column)));
+            for (product, (row, column)) in products.iter_mut().zip(pairs) {
+                let is_known = resolved[row - features.start] && resolved[column - features.start];
+                let covariance =
+                    if is_known { f64::from(*product) / self.count - mean(row) * mean(column) } else { 0.0 };
+                *product = (self.count
+                    * (covariance + (mean(row) - shift(row)) * (mean(column) - shift(column))))
+                    as f32;
+            }
+        }
+        for (feature, sum) in self.sums.iter_mut().enumerate() {
+            *sum = (f64::from(*sum) - self.count * shift(feature)) as f32;
+        }
     }
 
     /// Becomes the moments of the input times `factors`, one for each channel.

@@ -28,9 +28,9 @@ pub static EQUALIZE_CHANNELS: Pass = Pass::new(
 const STRENGTHS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 /// A channel with less than this share of the strongest one's effect is not amplified further, as the
 /// samples may just not have woken it.
-const LEAST_EFFECT: f64 = 1.0 / 16.0;
+pub(super) const LEAST_EFFECT: f64 = 1.0 / 16.0;
 /// Where the samples are few, a channel is expected to reach this many deviations from its mean.
-const DEVIATIONS: f64 = 3.5;
+pub(super) const DEVIATIONS: f64 = 3.5;
 /// The share of the estimated error that must be left for a change to be worth its risk, or added ops.
 const WORTH_CHANGING: f64 = 0.8;
 const WORTH_ADDING_OPS: f64 = 0.5;
@@ -301,7 +301,7 @@ fn tiled(factors: &[f32], len: usize) -> Tensor {
 }
 
 /// A layer's matrix for inputs that hold `factors`.
-fn divide_columns(layer: &Layer, matrix: &Tensor, factors: &[f32]) -> Result<Tensor> {
+pub(super) fn divide_columns(layer: &Layer, matrix: &Tensor, factors: &[f32]) -> Result<Tensor> {
     let by_channel = matrix.reshaped(&[layer.groups, matrix.len() / layer.channels(), layer.depth])?;
     compute(
         BinaryFn::Div,

@@ -77,10 +77,15 @@ fn through(
     after: &[f64],
     statistics: &Statistics,
 ) -> Result<Vec<f64>> {
-    if let Some(layer) = Layer::of(module, op).filter(|layer| layer.input == index)
-        && let Some(weights) = float_constant(module, module.operand(op, layer.weights))
-    {
-        return through_layer(&layer, &weights, after);
+    let mut through_layers: Option<Vec<f64>> = None;
+    for layer in Layer::all_of(module, op).into_iter().filter(|layer| layer.input == index) {
+        let Some(weights) = float_constant(module, module.operand(op, layer.weights)) else { continue };
+        let own = through_layer(&layer, &weights, after)?;
+        let totals = through_layers.get_or_insert_with(|| vec![0.0; own.len()]);
+        totals.iter_mut().zip(own).for_each(|(total, own)| *total += own);
+    }
+    if let Some(totals) = through_layers {
+        return Ok(totals);
     }
     // The moments that a normalization takes average the noise away.
     if [&RSQRT, &SQRT].contains(&module.def(op)) || module.is(op, &MEAN) && !keeps_channels(module, op) {

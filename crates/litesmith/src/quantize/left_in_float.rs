@@ -1,0 +1,48 @@
+//! Telling the user what quantization left in float, and why.
+
+use litesmith_ir::{Diagnostic, Error, Module, Pass, PassOption, Result, Session, Severity, Step};
+use litesmith_quant::{LeftInFloat, float_weights, left_in_float};
+
+pub(crate) static REPORT_FLOAT: Pass = Pass {
+    options: &[
+        PassOption { name: "strict", default: "false", about: "Fail if there are any" },
+        PassOption {
+            name: "weights",
+            default: "false",
+            about: "List the layers with float32 weights instead",
+        },
+    ],
+    ..Pass::new(
+        "tfl-report-float",
+        "List the ops that still have float activations, with the reasons",
+        report_float,
+    )
+};
+
+/// A reason lists this many ops besides its convolutions and matrix products.
+const MOST_LISTED: usize = 3;
+
+fn report_float(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+    let severity = if step.flag("strict")? { Severity::Error } else { Severity::Note };
+    let describe = |LeftInFloat { reason, ops, layers }| {
+        let listed =
+            if severity == Severity::Error { ops.len() } else { ops.len().min(layers + MOST_LISTED) };
+        let mut notes: Vec<String> =
+            ops[..listed].iter().map(|&op| litesmith_quant::describe(module, op)).collect();
+        notes.extend((listed < ops.len()).then(|| format!("and {} more", ops.len() - listed)));
+        let count = if ops.len() == 1 { "1 op stays".into() } else { format!("{} ops stay", ops.len()) };
+        let help =
+            (severity == Severity::Error).then(|| "cut these off the model, or drop `--strict`".into());
+        Diagnostic { notes, help, ..Diagnostic::new(severity, format!("{count} in float: {reason}")) }
+    };
+    let diagnostics: Vec<Diagnostic> =
+        if step.flag("weights")? { float_weights(module) } else { left_in_float(module) }
+            .into_iter()
+            .map(describe)
+            .collect();
+    if severity == Severity::Error && !diagnostics.is_empty() {
+        return Err(Error { diagnostics });
+    }
+    session.remarks.extend(diagnostics);
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Calls of the float model, against which quantized ones are measured.
+
+use std::borrow::Cow;
+
+use litesmith_ir::eval::State;
+use litesmith_ir::{Dataflow, Module, Result, Signature};
+use litesmith_quant::{OutputKind, Quality, Statistics, has_state};
+use litesmith_tensor::Tensor;
+use rayon::prelude::*;
+
+use crate::callable::Callable;
+use crate::samples::Samples;
+
+/// Calls of one signature, which run in order on one state.
+#[derive(Clone)]
+pub(super) struct Reference {
+    /// The position of the signature among the model's.
+    pub signature: usize,
+    pub inputs: Vec<Vec<Tensor>>,
+    outputs: Vec<Vec<Tensor>>,
+    kinds: Vec<OutputKind>,
+    has_state: bool,
+}
+
+/// Samples from all over the calibration data, for the check of the written model.
+#[derive(Clone, Default)]
+pub(super) struct Checked(pub Vec<Reference>);
+
+/// The last samples, with the statistics of the others. A choice that suits only the samples behind it shows here.
+#[derive(Clone)]
+pub(super) struct SetAside {
+    pub references: Vec<Reference>,
+    pub statistics: Statistics,
+}
+
+/// How one output fares.
+#[derive(Clone)]
+pub(crate) struct Measured {
+    /// As in ``output `y` `` or ``output `y` of `encode` ``.
+    pub name: String,
+    pub quality: Quality,
+    pub samples: usize,
+}
+
+/// The module in a form that the evaluator runs. Only programs for TensorFlow need unwrapping.
+pub(super) fn runnable(module: &Module) -> Result<Cow<'_, Module>> {
+    match module.all_ops().into_iter().any(|op| module.def(op).dialect() == "tf") {
+        true => crate::run::reference(module.clone()).map(Cow::Owned),
+        false => Ok(Cow::Borrowed(module)),
+    }
+}
+
+impl Reference {
+    /// Runs the samples at `indices` through a signature of a [`runnable`] module.
+    pub fn record(
+        module: &Module,
+        signature: usize,
+        samples: &Samples,
+        indices: impl Iterator<Item = usize>,
+    ) -> Result<Self> {
+        let callable = Callable::new(module, Signature::all(module).swap_remove(signature))?;
+        let function = callable.signature.function;
+        let mut reference = Self {
+            signature,
+            inputs: indices.map(|index| samples.get(index)).collect::<Result<_>>()?,
+            outputs: Vec::new(),
+            kinds: OutputKind::of_results(module, &Dataflow::new(module), function),
+            has_state: has_state(module, function),
+        };
+        reference.outputs = reference.call(&callable)?;
+        Ok(reference)
+    }
+
+    fn call(&self, callable: &Callable) -> Result<Vec<Vec<Tensor>>> {
+        if self.has_state {
+            let mut state = State::default();
+            return self.inputs.iter().map(|inputs| callable.call(inputs, &mut state)).collect();
+        }
+        self.inputs.par_iter().map(|inputs| callable.call(inputs, &mut State::default())).collect()
+    }
+}
+
+/// How each output of `module` fares, in the order of `references`.
+pub(super) fn measure(module: &Module, references: &[Reference]) -> Result<Vec<Measured>> {
+    let module = runnable(module)?;
+    let signatures = Signature::all(&module);
+    let mut measured = Vec::new();
+    for reference in references {
+        let signature = &signatures[reference.signature];
+        let results = reference.call(&Callable::new(&module, signature.clone())?)?;
+        let of_signature = signature.key.as_ref().filter(|_| signatures.len() > 1);
+        let suffix = of_signature.map(|key| format!(" of `{}`", key.escape_debug())).unwrap_or_default();
+        for (position, (name, &kind)) in signature.output_names().iter().zip(&reference.kinds).enumerate() {
+            let name = format!("output `{}`{suffix}", name.escape_debug());
+            let mut quality = Quality::new(kind);
+            for (expected, actual) in reference.outputs.iter().zip(&results) {
+                quality.add(&expected[position], &actual[position]).map_err(|error| error.context(&name))?;
+            }
+            measured.push(Measured { name, quality, samples: results.len() });
+        }
+    }
+    Ok(measured)
+}
+
+/// The figure of the worst output.
+pub(super) fn worst(outputs: &[Measured], decibels: fn(&Quality) -> f64) -> f64 {
+    outputs.iter().map(|output| decibels(&output.quality)).fold(f64::INFINITY, f64::min)
+}
