@@ -120,13 +120,18 @@ impl Axis {
         let (bounded, free): (Vec<usize>, Vec<usize>) = (0..self.0.len()).partition(is_bounded);
         // A class that the samples never show has a score near zero throughout, and is right if it stays there.
         let scores = (!bounded.is_empty()).then(|| (self.pooled_variation(&bounded), bounded));
-        let others = self.by_scale(free).into_iter().map(|group| (self.own_variation(&group), group));
+        let (varying, constant): (Vec<usize>, Vec<usize>) =
+            free.into_iter().partition(|&index| self.0[index].variation().is_some());
+        // A constant's error counts against its size, or against all that varies if that is more.
+        let constants =
+            (!constant.is_empty()).then(|| (self.total(&constant).squares + self.own_variation(&varying), constant));
+        let others = self.by_scale(varying).into_iter().map(|group| (self.own_variation(&group), group));
         let quantity = |(signal, mut indices): (f64, Vec<usize>)| {
             indices.sort_unstable();
             let snr_db = decibels(signal, self.total(&indices).error);
             Quantity { snr_db, part: (indices.len() < self.0.len()).then_some((number, indices)) }
         };
-        scores.into_iter().chain(others).map(quantity).collect()
+        scores.into_iter().chain(constants).chain(others).map(quantity).collect()
     }
 
     /// Groups of indices that vary about as much as each other, from the widest down.
@@ -157,8 +162,7 @@ impl Axis {
 
     /// The energy of the values around the mean of each one's own index.
     fn own_variation(&self, indices: &[usize]) -> f64 {
-        let energy: f64 = indices.iter().filter_map(|&index| self.0[index].variation()).sum();
-        if energy > 0.0 { energy } else { self.total(indices).squares }
+        indices.iter().filter_map(|&index| self.0[index].variation()).sum()
     }
 
     /// The energy of the values around their common mean.

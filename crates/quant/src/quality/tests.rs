@@ -100,3 +100,10 @@ fn picks_may_swap_but_not_vanish() {
     assert!(once(PICKED, &[9.0, 50.0, 20.0], &[50.1, 9.1]) > 40.0);
     assert!(once(PICKED, &[9.0, 50.0, 20.0], &[]) < 1.0);
 }
+
+#[test]
+fn a_constant_is_judged_by_its_size() {
+    let row = |wave: f32| vec![wave / 1000.0, 200.0];
+    assert!(measure(OutputKind::default(), row, |value| value * 1.001).snr_db() > 55.0);
+    assert!(measure(OutputKind::default(), row, |value| value.min(1.0)).snr_db() < 1.0);
+}
