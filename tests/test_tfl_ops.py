@@ -109,7 +109,7 @@ EXACT = [
     ("rfft2d", "T[2,3,5] [4,4] -> complex<f32>[2,4,3]", ""),
     ("local_response_normalization", "T[1,2,2,6] -> T[1,2,2,6]", "radius = 2, bias = 1.0, alpha = 0.5, beta = 0.7"),
 ]
-# These have lookup tables or fixed-point series, which we compute in float and round once.
+# These have lookup tables or fixed-point series, which we follow to within one step.
 APPROXIMATE = [
     ("div", "T[40,9] P[9] -> V[40,9]", PLAIN),
     ("prelu", "T[2,2,9,4] H[1,1,4] -> V[2,2,9,4]", ""),
@@ -181,7 +181,7 @@ def check(litesmith, folder, case, kind):
             tolerance = 1e-2 if kind == "f16" else 1e-4
             np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, err_msg=kind)
         else:
-            steps = 0 if case in EXACT else 1 if ours.itemsize == 1 else 1000
+            steps = 0 if case in EXACT else 1
             np.testing.assert_allclose(ours.astype(np.int64), theirs.astype(np.int64), rtol=0, atol=steps, err_msg=kind)
     return True
 

@@ -35,16 +35,63 @@ impl Multiplier {
     pub fn apply(self, value: i64) -> i64 {
         let raised = i64::from((value as i32).wrapping_shl(self.shift.max(0) as u32));
         let product = (raised * i64::from(self.mantissa) + (1 << 30)) >> 31;
-        let half = (1 << (-self.shift).max(0)) >> 1;
-        product.signum() * ((product.abs() + half) >> (-self.shift).max(0))
+        shift_right(product, (-self.shift).max(0))
     }
 
     /// For sums of 64 bits, which leave room for only 16 bits of the mantissa.
     #[inline]
     pub fn apply_wide(self, value: i64) -> i64 {
-        let mantissa = ((i64::from(self.mantissa) + (1 << 15)) >> 16).min(0x7FFF);
         let shift = (15 - self.shift).max(1);
-        value.wrapping_mul(mantissa).wrapping_add(1 << (shift - 1)) >> shift
+        let scaled = value.wrapping_mul(self.short_mantissa()).wrapping_add(1 << (shift - 1)) >> shift;
+        i64::from(scaled as i32)
+    }
+
+    fn short_mantissa(self) -> i64 {
+        ((i64::from(self.mantissa) + (1 << 15)) >> 16).min(i16::MAX.into())
+    }
+
+    /// The product with 16 bits of the mantissa, before the shift.
+    fn times_short_mantissa(self, value: i64) -> i64 {
+        (value * self.short_mantissa() + (1 << 14)) >> 15
+    }
+}
+
+/// Rounds halves away from zero.
+#[inline]
+pub fn shift_right(value: i64, bits: i32) -> i64 {
+    let half = (1 << bits) >> 1;
+    value.signum() * ((value.abs() + half) >> bits)
+}
+
+/// `x * relu6(x + 3) / 6` of 8-bit values, computed in 16 bits.
+pub struct HardSwish {
+    to_output: Multiplier,
+    /// To a scale on which 3 is the largest 16-bit integer.
+    to_gate: Multiplier,
+}
+
+impl HardSwish {
+    const EXTRA_BITS: u32 = 7;
+
+    /// `None` if the output's scale is too fine for the kernel.
+    pub fn new(input_scale: f32, output_scale: f32) -> Option<Self> {
+        let fine_scale = input_scale / f32::from(1u8 << Self::EXTRA_BITS);
+        let to_output = Multiplier::new((fine_scale / output_scale).into());
+        let to_gate = Multiplier::new((fine_scale / (3.0 / 32768.0)).into());
+        (to_output.shift <= 0).then_some(Self { to_output, to_gate })
+    }
+
+    /// From steps of the input to steps of the output.
+    pub fn apply(&self, steps: i64) -> i64 {
+        let saturated = |value: i64| value.clamp(i16::MIN.into(), i16::MAX.into());
+        let fine = i64::from((steps << Self::EXTRA_BITS) as i16);
+        let signed_gate = match self.to_gate.shift {
+            shift @ 1.. => saturated(2 * self.to_gate.times_short_mantissa(saturated(fine << (shift - 1)))),
+            shift => shift_right(self.to_gate.times_short_mantissa(fine), -shift),
+        };
+        let gate = (signed_gate + (1 << 15)) >> 1;
+        let gated = gate * self.to_output.times_short_mantissa(fine) / (1 << 15);
+        shift_right(gated, -self.to_output.shift)
     }
 }
 
@@ -55,6 +102,8 @@ pub enum Rescale {
     Wide(Multiplier),
     /// Rounds once, with halves away from zero.
     Real(f64),
+    /// The same, for sums of 32 bits.
+    NarrowReal(f64),
 }
 
 impl Rescale {
@@ -64,6 +113,7 @@ impl Rescale {
             Self::Narrow(multiplier) => multiplier.apply(sum),
             Self::Wide(multiplier) => multiplier.apply_wide(sum),
             Self::Real(factor) => (sum as f64 * factor).round() as i64,
+            Self::NarrowReal(factor) => (f64::from(sum as i32) * factor).round() as i64,
         }
     }
 }

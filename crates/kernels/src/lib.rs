@@ -16,6 +16,7 @@ pub mod resize;
 pub mod rounding;
 mod simd;
 pub mod statistics;
+pub mod tables;
 mod threads;
 pub mod unary;
 pub mod window;

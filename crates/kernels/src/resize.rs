@@ -31,3 +31,25 @@ pub fn linear(input: &[f32], len: usize, inner: usize, positions: &[Between], ou
         );
     });
 }
+
+/// LiteRT's kernels for signed integers know a position to this many bits after the point.
+pub const POSITION_BITS: u32 = 10;
+
+/// As [`linear`], exactly, for fractions of [`POSITION_BITS`] bits. The results have that many more bits.
+pub fn linear_in_integers(
+    input: &[i64],
+    len: usize,
+    inner: usize,
+    positions: &[Between],
+    output: &mut [i64],
+) {
+    for (row, output) in output.chunks_exact_mut(inner).enumerate() {
+        let Between { low, high, fraction } = positions[row % positions.len()];
+        let weight = (fraction * (1 << POSITION_BITS) as f32) as i64;
+        let input = &input[row / positions.len() * len * inner..];
+        for ((output, low), high) in output.iter_mut().zip(&input[low * inner..]).zip(&input[high * inner..])
+        {
+            *output = (low << POSITION_BITS) + (high - low) * weight;
+        }
+    }
+}

@@ -37,9 +37,24 @@ impl Resize {
         (if self.align_corners { at.round() } else { at } as usize).min(from - 1)
     }
 
-    fn between(&self, position: usize, from: usize, to: usize) -> Between {
+    /// Where an output position lies in the input, when `from` pixels become `to`.
+    pub fn source(&self, position: usize, from: usize, to: usize) -> f32 {
         let shift = if self.half_pixel_centers { 0.5 } else { 0.0 };
-        let at = (position as f32 + shift) * self.scale(from, to) - shift;
+        (position as f32 + shift) * self.scale(from, to) - shift
+    }
+
+    /// The same in the kernels for signed integers. They round the step, so the error grows along the axis.
+    pub fn fixed_point_source(&self, position: usize, from: usize, to: usize) -> f32 {
+        let one = 1i64 << resize::POSITION_BITS;
+        let corners = i64::from(self.align_corners && to > 1);
+        let (span, intervals) = (from as i64 - corners, to as i64 - corners);
+        let step = (one * span + intervals / 2) / intervals;
+        let start = if self.half_pixel_centers { step / 2 - one / 2 } else { 0 };
+        (start + position as i64 * step) as f32 / one as f32
+    }
+
+    /// The pixels around the point `at` of an axis with `from` pixels.
+    pub fn between(at: f32, from: usize) -> Between {
         Between {
             low: (at as usize).min(from - 1),
             high: (at.ceil() as usize).min(from - 1),
@@ -54,7 +69,8 @@ impl Resize {
         if self.interpolation == Interpolation::Bilinear {
             let values = floats(input)?;
             return Ok(Tensor::build(&shape, |output| {
-                let positions: Vec<_> = (0..to).map(|position| self.between(position, from, to)).collect();
+                let between = |position| Self::between(self.source(position, from, to), from);
+                let positions: Vec<_> = (0..to).map(between).collect();
                 resize::linear(&values, from, inner, &positions, output);
             })?);
         }

@@ -5,10 +5,10 @@ use litesmith_kernels::fixed_point::Multiplier;
 use litesmith_tensor::Tensor;
 
 use super::Grid;
-use crate::BinaryFn;
 use crate::movement::data;
+use crate::{BinaryFn, Compare};
 
-/// A sum, a difference, a product or a squared difference.
+/// A sum, a difference, a product, a squared difference or a parametric ReLU.
 pub struct Arithmetic {
     pub function: BinaryFn,
     pub operands: [Grid; 2],
@@ -46,6 +46,12 @@ impl Meaning for Arithmetic {
                 let multiplier = Multiplier::new(factor.into());
                 each(&|a, b| multiplier.apply(a.wrapping_mul(b)))
             }
+            BinaryFn::Prelu => {
+                let [input, alpha] = self.operands.map(|grid| grid.scale);
+                let above = Multiplier::new((input / self.output.scale).into());
+                let below = Multiplier::new((input * alpha / self.output.scale).into());
+                each(&|x, alpha| if x < 0 { below.apply(x.wrapping_mul(alpha)) } else { above.apply(x) })
+            }
             other => bail!("{other:?} has no integer kernel"),
         };
         self.output.store(&shape, results)
@@ -70,5 +76,32 @@ impl Meaning for Piecewise {
         let mut steps = self.input.steps(&inputs[0])?;
         steps.iter_mut().for_each(|step| *step = if *step < 0 { below } else { above }.apply(*step));
         self.output.store(inputs[0].shape(), steps)
+    }
+}
+
+/// A comparison of 8-bit operands, which the kernel first rounds to multiples of [`Comparison::RESOLUTION`].
+pub struct Comparison {
+    pub compare: Compare,
+    pub operands: [Grid; 2],
+}
+
+impl Comparison {
+    const FRACTION_BITS: u32 = 8;
+    pub const RESOLUTION: f64 = 1.0 / (1 << Self::FRACTION_BITS) as f64;
+}
+
+impl Meaning for Comparison {
+    fn infer(&self, inputs: &[Fact]) -> Result<Vec<Fact>> {
+        self.compare.infer(inputs)
+    }
+
+    fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let rounded = |side: usize| -> Result<Tensor> {
+            let multiplier = Multiplier::new(self.operands[side].scale.into());
+            let mut steps = self.operands[side].steps(&inputs[side])?;
+            steps.iter_mut().for_each(|step| *step = multiplier.apply(*step << Self::FRACTION_BITS));
+            Ok(Tensor::new(inputs[side].shape(), steps)?)
+        };
+        self.compare.eval(&[rounded(0)?, rounded(1)?])
     }
 }

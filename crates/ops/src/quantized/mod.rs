@@ -1,16 +1,22 @@
 //! Operations on stored integers, with the rounding of LiteRT's reference kernels.
 
+mod curves;
 mod elementwise;
 mod hybrid;
+mod normalize;
 mod product;
+mod resize;
 mod sums;
 
-pub use elementwise::{Arithmetic, Piecewise};
+pub use curves::{Curve, NonNegative};
+pub use elementwise::{Arithmetic, Comparison, Piecewise};
 pub use hybrid::Hybrid;
 use litesmith_ir::{Result, ensure};
 use litesmith_tensor::{Quantization, Tensor};
+pub use normalize::{L2Normalization, WideSoftmax, WideningSoftmax};
 pub use product::{Product, Rounding};
-pub use sums::{AveragePool, Sum};
+pub use resize::Bilinear;
+pub use sums::{AveragePool, ReduceProduct, Sum};
 
 use crate::Activation;
 
@@ -39,8 +45,17 @@ impl Grid {
         Self { bounds: (level(clamp.min).max(self.bounds.0), level(clamp.max).min(self.bounds.1)), ..self }
     }
 
-    fn is_wide(self) -> bool {
+    pub fn is_wide(self) -> bool {
         self.parameters.bits > 8
+    }
+
+    pub fn is_signed(self) -> bool {
+        self.parameters.signed
+    }
+
+    /// The real numbers at the bounds.
+    fn range(self) -> [f64; 2] {
+        [self.bounds.0, self.bounds.1].map(|level| f64::from((level - self.zero_point) as f32 * self.scale))
     }
 
     /// The stored values as steps from zero.

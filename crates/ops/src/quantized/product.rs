@@ -19,6 +19,8 @@ pub enum Rounding {
     /// With the coarser multiplier that suits sums of 64 bits.
     WideFixedPoint,
     Real,
+    /// The same, for sums of 32 bits.
+    NarrowReal,
 }
 
 pub struct Product {
@@ -50,6 +52,7 @@ impl Product {
                 Rounding::FixedPoint => Rescale::Narrow(Multiplier::new(factor)),
                 Rounding::WideFixedPoint => Rescale::Wide(Multiplier::new(factor)),
                 Rounding::Real => Rescale::Real(factor),
+                Rounding::NarrowReal => Rescale::NarrowReal(factor),
             }
         };
         let scales = weights.scales.iter().map(scale).collect();

@@ -1,10 +1,11 @@
-//! Sums and means of quantized values.
+//! Sums, means and products of quantized values.
 
-use litesmith_ir::{Fact, Meaning, Result};
+use litesmith_ir::{Fact, Meaning, Result, infer_from_tensors};
 use litesmith_kernels::fixed_point::Multiplier;
 use litesmith_tensor::{DType, Tensor};
 
 use super::Grid;
+use crate::movement::data::transpose;
 use crate::{Activation, Cast, Pool, PoolFn, Reduce, ReduceFn};
 
 /// `(input, axes)`.
@@ -40,6 +41,41 @@ impl Meaning for Sum {
     }
 }
 
+/// `(input, axes)`. The running product is scaled and rounded after each factor.
+pub struct ReduceProduct {
+    pub keep_dims: bool,
+    pub input: Grid,
+    pub output: Grid,
+}
+
+impl Meaning for ReduceProduct {
+    fn infer(&self, inputs: &[Fact]) -> Result<Vec<Fact>> {
+        Reduce { function: ReduceFn::Prod, axes: None, keep_dims: self.keep_dims }.infer(inputs)
+    }
+
+    fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let shape = infer_from_tensors(self, inputs)?.1;
+        let (input, axes) = (&inputs[0], inputs[1].to_i64s()?);
+        let results: usize = shape.iter().product();
+        if input.is_empty() {
+            return self.output.store(&shape, vec![self.output.scale.recip().round() as i64; results]);
+        }
+        let mut reduced_last: Vec<usize> = (0..input.rank()).collect();
+        let is_reduced =
+            |axis: usize| axes.iter().any(|own| own.rem_euclid(input.rank() as i64) == axis as i64);
+        reduced_last.sort_by_key(|&axis| is_reduced(axis));
+        let steps = self.input.steps(&transpose(input, &reduced_last)?)?;
+        let count = steps.len() / results;
+        let share_of_output_scale = f64::from(self.output.scale).powf(1.0 / count as f64);
+        let multiplier = Multiplier::new(f64::from(self.input.scale) / share_of_output_scale);
+        let product = |factors: &[i64]| {
+            let multiply = |product: i64, &factor: &i64| multiplier.apply_wide(product.wrapping_mul(factor));
+            multiplier.apply_wide(factors[1..].iter().fold(factors[0], multiply))
+        };
+        self.output.store(&shape, steps.chunks(count).map(product).collect())
+    }
+}
+
 /// The mean of the stored values themselves, with halves away from a stored zero.
 pub struct AveragePool {
     totals: Pool,
@@ -63,8 +99,10 @@ impl Meaning for AveragePool {
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let totals = self.totals.eval(&Cast { to: DType::I64 }.eval(inputs)?)?.remove(0);
         let counts = self.totals.eval(&[Tensor::full(DType::F32, inputs[0].shape(), 1.0)?])?[0].to_f64s()?;
-        let mean =
-            |(total, count): (i64, f64)| (total as f64 / count).round() as i64 - self.output.zero_point;
+        let mean = |(total, count): (i64, f64)| {
+            // The kernel sums in 32 bits.
+            (f64::from(total as i32) / count).round() as i64 - self.output.zero_point
+        };
         self.output.store(totals.shape(), totals.to_i64s()?.into_iter().zip(counts).map(mean).collect())
     }
 }

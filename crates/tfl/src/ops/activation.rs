@@ -29,22 +29,27 @@ rows! {
         .traits(ELEMENTWISE | CHECKS_SHAPE)
         .quant(QuantRule::Free)
         .meaning(|_| is(BinaryFn::Prelu))
+        .integer(|op| integer::arithmetic(op, BinaryFn::Prelu))
         .with(&builtin(54, (1, 8)).demands(&[AllAlike, Broadcasts(4)]));
     ELU = unary!("tfl.elu", F32 | QI8).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Elu))
         .with(&builtin(111, (1, 14)).demands(&[AllAlike]));
     GELU = unary!("tfl.gelu", F32 | F16 | Q).attrs(&[flag("approximate", 0).optional()]).quant(QuantRule::Free)
-        .meaning(|op| is(if op.bool("approximate")? { Unary::GeluTanh } else { Unary::Gelu }))
+        .meaning(|op| is(gelu(op)?))
+        .integer(|op| integer::curve(op, gelu(op)?))
         .with(&builtin(150, (2, 9)).options(116).demands(&[AllAlike])
             .features(&[(2, (2, 9), In(0, Q)), (3, (2, 22), In(0, F16))]));
     HARD_SWISH = unary!("tfl.hard_swish", F32 | Q8).quant(QuantRule::Free)
         .meaning(|_| is(Unary::HardSwish))
+        .integer(|op| integer::curve(op, Unary::HardSwish))
         .with(&builtin(117, (1, 15)).options(91).demands(&[AllAlike]));
     LOGISTIC = unary!("tfl.logistic", F32 | F16 | Q).quant(QuantRule::Fixed(FixedRange::Unit))
         .meaning(|_| is(Unary::Logistic))
+        .integer(|op| integer::curve(op, Unary::Logistic))
         .with(&builtin(14, (1, 14)).demands(&[AllAlike]).features(&[V2_INT8, V3_INT16]));
     TANH = unary!("tfl.tanh", F32 | F16 | Q).quant(QuantRule::Fixed(FixedRange::SignedUnit))
         .meaning(|_| is(Unary::Tanh))
+        .integer(|op| integer::curve(op, Unary::Tanh))
         .with(&builtin(28, (1, 14)).demands(&[AllAlike]).features(&[V2_INT8, V3_INT16]));
     SOFTMAX = tfl("tfl.softmax")
         .takes(&[port("input", F32 | F16 | Q).ranks(1, usize::MAX)])
@@ -52,6 +57,7 @@ rows! {
         .attrs(&[float("beta", 0).usually(Literal::Float(1.0))])
         .quant(QuantRule::Fixed(FixedRange::Unit))
         .meaning(|op| is(Softmax { beta: op.float("beta")? as f32, log: false }))
+        .integer(integer::softmax)
         .with(&builtin(25, (1, 5)).options(9).features(&[V2_INT8, V3_INT16, (4, (2, 22), In(0, F16))]));
     LOG_SOFTMAX = tfl("tfl.log_softmax")
         .takes(&[port("input", F32 | Q8)])
@@ -65,6 +71,7 @@ rows! {
         .attrs(&[activation(0)])
         .quant(QuantRule::Fixed(FixedRange::SignedUnit))
         .meaning(|op| is(L2Normalize { activation: fused(op)? }))
+        .integer(integer::l2_normalization)
         .with(&builtin(11, (1, 5)).options(12).demands(&[AllAlike]).features(&[V2_INT8]));
     LOCAL_RESPONSE_NORMALIZATION = tfl("tfl.local_response_normalization")
         .takes(&[port("input", F32).rank(4)])
@@ -74,4 +81,9 @@ rows! {
             radius: op.int("radius")?, bias: op.float("bias")?, alpha: op.float("alpha")?, beta: op.float("beta")?,
         }))
         .with(&builtin(13, (1, 5)).options(13));
+}
+
+/// The function that a [`GELU`] computes.
+pub fn gelu(op: OpRef) -> Result<Unary> {
+    Ok(if op.bool("approximate")? { Unary::GeluTanh } else { Unary::Gelu })
 }

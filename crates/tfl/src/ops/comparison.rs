@@ -12,24 +12,30 @@ const SELECTS: &[Port] = &[port("condition", I1), port("x", SELECTABLE), port("y
 rows! {
     EQUAL = binary!("tfl.equal", ORDERED | I1 | STR => I1).traits(COMMUTATIVE).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::Equal)))
+        .integer(|op| integer::comparison(op, Relation::Equal))
         .with(&builtin(71, (1, 14)).options(53).demands(COMPARES).features(&[
             V2_INT8, (3, (2, 3), In(0, STR)), (4, (2, 13), In(0, I16)), (5, (2, 21), In(0, QI16)),
         ]));
     NOT_EQUAL = short!("tfl.not_equal", ORDERED & !I16 | I1 | STR => I1).traits(COMMUTATIVE).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::NotEqual)))
+        .integer(|op| integer::comparison(op, Relation::NotEqual))
         .with(&builtin(72, (1, 14)).options(54).demands(COMPARES)
             .features(&[V2_INT8, (3, (2, 3), In(0, STR)), (4, (2, 21), In(0, INT16))]));
     LESS = short!("tfl.less", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::Less)))
+        .integer(|op| integer::comparison(op, Relation::Less))
         .with(&builtin(58, (1, 14)).options(41).demands(COMPARES).features(WITH_INT16));
     LESS_EQUAL = short!("tfl.less_equal", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::LessEqual)))
+        .integer(|op| integer::comparison(op, Relation::LessEqual))
         .with(&builtin(63, (1, 14)).options(46).demands(COMPARES).features(&[V2_INT8]));
     GREATER = short!("tfl.greater", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::Greater)))
+        .integer(|op| integer::comparison(op, Relation::Greater))
         .with(&builtin(61, (1, 14)).options(44).demands(COMPARES).features(&[V2_INT8, (3, (2, 22), In(0, F16))]));
     GREATER_EQUAL = short!("tfl.greater_equal", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::GreaterEqual)))
+        .integer(|op| integer::comparison(op, Relation::GreaterEqual))
         .with(&builtin(62, (1, 14)).options(45).demands(COMPARES).features(WITH_INT16));
     LOGICAL_AND = short!("tfl.logical_and", I1).traits(COMMUTATIVE)
         .meaning(|_| is(BinaryFn::And))

@@ -3,14 +3,20 @@
 //! Where it picks none of these, the op is computed in float and rounded once.
 
 use litesmith_ir::eval::simulated;
-use litesmith_ops::quantized::{Arithmetic, AveragePool, Grid, Hybrid, Piecewise, Product, Rounding, Sum};
+use litesmith_ops::quantized::{
+    Arithmetic, AveragePool, Bilinear, Comparison, Curve, Grid, Hybrid, L2Normalization, NonNegative,
+    Piecewise, Product, ReduceProduct, Rounding, Sum, WideSoftmax, WideningSoftmax,
+};
 use litesmith_tensor::{Granularity, Tensor};
 
 use super::prelude::*;
 
+fn grid(ty: litesmith_ir::Type) -> Option<Grid> {
+    Grid::new(ty.quantization()?).ok()
+}
+
 /// The grids of these operands and of the result, if all are quantized with one scale.
 fn grids<const N: usize>(op: OpRef, operands: [usize; N]) -> Option<([Grid; N], Grid)> {
-    let grid = |ty: litesmith_ir::Type| Grid::new(ty.quantization()?).ok();
     let inputs: Vec<_> =
         operands.into_iter().map(|index| grid(op.operand_type(index))).collect::<Option<_>>()?;
     let activation = fused(op).unwrap_or(Activation::NONE);
@@ -28,6 +34,50 @@ pub fn piecewise(op: OpRef, slope: f32, clamp: Option<Unary>) -> Meant {
     is(Piecewise { input, output: output.clamped(Activation(clamp)), slope })
 }
 
+/// A function that the kernel may look up in a table or compute in fixed point.
+pub fn curve(op: OpRef, function: Unary) -> Meant {
+    let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
+    Curve::new(function, input, output)?.map_or_else(|| simulated(op), is)
+}
+
+/// A curve whose kernel stops the model at a negative input.
+pub fn root(op: OpRef, function: Unary) -> Meant {
+    let Some(input) = grid(op.operand_type(0)) else { return simulated(op) };
+    is(NonNegative { input, function: curve(op, function)? })
+}
+
+pub fn comparison(op: OpRef, relation: Relation) -> Meant {
+    match [0, 1].map(|index| grid(op.operand_type(index))) {
+        [Some(left), Some(right)] if !left.is_wide() => {
+            is(Comparison { compare: Compare::new(relation), operands: [left, right] })
+        }
+        _ => simulated(op),
+    }
+}
+
+pub fn softmax(op: OpRef) -> Meant {
+    let beta = op.float("beta")? as f32;
+    match grids(op, [0]) {
+        Some(([input], output)) if input.is_wide() => is(WideSoftmax::new(beta, input, output)),
+        Some(([input], output)) if output.is_wide() => is(WideningSoftmax { beta, input, output }),
+        _ => simulated(op),
+    }
+}
+
+pub fn l2_normalization(op: OpRef) -> Meant {
+    grids(op, [0]).map_or_else(|| simulated(op), |([input], output)| is(L2Normalization { input, output }))
+}
+
+/// The kernel for uint8 computes in float.
+pub fn bilinear(op: OpRef, resize: Resize) -> Meant {
+    if grid(op.operand_type(0)).is_some_and(Grid::is_signed) { is(Bilinear(resize)) } else { simulated(op) }
+}
+
+pub fn reduce_product(op: OpRef) -> Meant {
+    let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
+    is(ReduceProduct { keep_dims: op.bool("keep_dims")?, input, output })
+}
+
 pub fn sum(op: OpRef, is_mean: bool) -> Meant {
     let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
     is(Sum { is_mean, keep_dims: op.bool("keep_dims")?, input, output })
@@ -39,7 +89,7 @@ pub fn average_pool(op: OpRef, pool: Pool) -> Meant {
 
 /// `sums` is the op's meaning without its activation.
 pub fn product(op: OpRef, sums: impl Meaning + 'static) -> Meant {
-    let QuantRule::Affine { input, weights, axis, bias } = op.def().quant else { return simulated(op) };
+    let QuantRule::Affine { input, weights, axis, .. } = op.def().quant else { return simulated(op) };
     let Some(parameters) = op.operand_type(weights).quantization() else { return simulated(op) };
     if op.operand_type(input).dtype() == Some(DType::F32) {
         return hybrid(op, input, parameters.granularity);
@@ -54,15 +104,26 @@ pub fn product(op: OpRef, sums: impl Meaning + 'static) -> Meant {
         None if op.bool("adj_y")? => |rank| rank.saturating_sub(2),
         _ => |rank| rank.saturating_sub(1),
     };
-    let has_narrow_bias = bias.is_some_and(|bias| In(bias, I32 | QI32).holds(op));
-    let rounding = if op.def() == &super::FULLY_CONNECTED {
-        Rounding::Real
-    } else if In(input, QI16).holds(op) && !has_narrow_bias {
-        Rounding::WideFixedPoint
-    } else {
-        Rounding::FixedPoint
+    let rounding = match (op.def() == &super::FULLY_CONNECTED, sums_in_64_bits(op)) {
+        (true, true) => Rounding::Real,
+        (true, false) => Rounding::NarrowReal,
+        (false, true) => Rounding::WideFixedPoint,
+        (false, false) => Rounding::FixedPoint,
     };
     is(Product::new(Box::new(sums), (input, weights), channel_axis, (grid, parameters, output), rounding))
+}
+
+/// Whether the kernel of a quantized layer has an accumulator of 64 bits rather than 32.
+fn sums_in_64_bits(op: OpRef) -> bool {
+    let QuantRule::Affine { input, bias, .. } = op.def().quant else { return false };
+    let bias = bias.filter(|&bias| op.has_operand(bias)).map(|bias| op.operand_type(bias));
+    let accumulator = bias.or_else(|| op.type_attr("quantized_bias_type").ok());
+    let is_wide = match accumulator.and_then(|ty| ty.storage()) {
+        Some(DType::I64) => true,
+        Some(DType::I32) => false,
+        _ => op.def() != &super::FULLY_CONNECTED,
+    };
+    is_wide && In(input, QI16).holds(op)
 }
 
 /// Products of matrices round each row by itself, and convolutions each image.

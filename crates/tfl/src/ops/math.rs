@@ -15,6 +15,7 @@ const fn either_side(types: Types) -> [When; 2] {
 rows! {
     ABS = unary!("tfl.abs", F32 | I16 | I32 | QI8 | QI16).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Abs))
+        .integer(|op| integer::piecewise(op, -1.0, None))
         .with(&builtin(101, (1, 13)).options(78).demands(&[AllAlike]).features(&[
             (2, (2, 4), In(0, QI8)), (3, (2, 5), In(0, QI16)), (4, (2, 6), In(0, I16)), (5, (2, 12), In(0, I32)),
         ]));
@@ -35,15 +36,19 @@ rows! {
         .with(&builtin(116, (1, 14)));
     EXP = unary!("tfl.exp", F32 | QI8 | QI16).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Exp))
+        .integer(|op| integer::curve(op, Unary::Exp))
         .with(&builtin(47, (1, 7)).options(33).demands(&[AllAlike]).features(&[(2, (2, 13), In(0, Q))]));
     LOG = unary!("tfl.log", F32 | QI8 | QI16).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Log))
+        .integer(|op| integer::curve(op, Unary::Log))
         .with(&builtin(73, (1, 14)).demands(&[AllAlike]).features(&[(2, (2, 15), In(0, Q))]));
     SQRT = unary!("tfl.sqrt", F32 | QI8 | QI16).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Sqrt))
+        .integer(|op| integer::root(op, Unary::Sqrt))
         .with(&builtin(75, (1, 10)).demands(&[AllAlike]).features(&[(2, (2, 21), In(0, Q))]));
     RSQRT = unary!("tfl.rsqrt", F32 | QI8 | QI16).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Rsqrt))
+        .integer(|op| integer::root(op, Unary::Rsqrt))
         .with(&builtin(76, (1, 10)).demands(&[AllAlike]).features(&[(2, (2, 5), In(0, QI8)), (3, (2, 15), In(0, QI16))]));
     SQUARE = unary!("tfl.square", F32)
         .meaning(|_| is(Unary::Square))

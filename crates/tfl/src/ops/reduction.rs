@@ -36,6 +36,7 @@ rows! {
         .with(&builtin(40, (1, 6)).options(27).demands(&[LikeResult(&[0])]).features(&[V2_INT8, (3, (2, 4), In(0, INT16))]));
     REDUCE_PROD = reduction!("tfl.reduce_prod", F32 | I32 | I64 | QI8 | QI16).quant(QuantRule::Free)
         .meaning(|op| reduce(op, ReduceFn::Prod))
+        .integer(integer::reduce_product)
         .with(&builtin(81, (1, 11)).options(27).demands(&[LikeResult(&[0])]).features(&[(2, (2, 6), In(0, Q))]));
     REDUCE_MAX = reduction!("tfl.reduce_max", COMMON).quant(QuantRule::SameScale)
         .meaning(|op| reduce(op, ReduceFn::Max))

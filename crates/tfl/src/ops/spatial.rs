@@ -40,12 +40,13 @@ rows! {
         .with(&builtin(203, (2, 15)).options_2(18).demands(&[LikeResult(&[0, 2])]));
     RESIZE_BILINEAR = moves!("tfl.resize_bilinear", F32 | Q, 4..=4, SIZE)
         .attrs(&[flag("align_corners", 2), flag("half_pixel_centers", 3).optional()])
-        .meaning(|op| resize(op, Interpolation::Bilinear))
+        .meaning(|op| is(resize(op)?))
+        .integer(|op| integer::bilinear(op, resize(op)?))
         .with(&builtin(23, (1, 7)).options(15).demands(RESIZES)
             .features(&[V2_INT8, (3, (2, 2), Set("half_pixel_centers")), (4, (2, 5), In(0, INT16))]));
     RESIZE_NEAREST_NEIGHBOR = moves!("tfl.resize_nearest_neighbor", F32 | INT8 | UINT8 | INT16, 4..=4, SIZE)
         .attrs(&[flag("align_corners", 0), flag("half_pixel_centers", 1).optional()])
-        .meaning(|op| resize(op, Interpolation::Nearest))
+        .meaning(|op| is(resize(op)?))
         .with(&builtin(97, (1, 13)).options(74).demands(RESIZES).features(&[
             V2_INT8, (3, (2, 3), Any(&[Set("half_pixel_centers"), Set("align_corners")])), (4, (2, 4), In(0, INT16)),
         ]));
@@ -70,7 +71,10 @@ pub fn mirror_mode(symmetric: bool) -> Attr {
     Attr::enumeration(MIRROR_MODE, MIRROR_MODES[usize::from(symmetric)])
 }
 
-fn resize(op: OpRef, interpolation: Interpolation) -> Meant {
+/// What a [`RESIZE_BILINEAR`] or a [`RESIZE_NEAREST_NEIGHBOR`] computes.
+pub fn resize(op: OpRef) -> Result<Resize> {
+    let interpolation =
+        if op.def() == &RESIZE_BILINEAR { Interpolation::Bilinear } else { Interpolation::Nearest };
     let (align_corners, half_pixel_centers) = (op.bool("align_corners")?, op.bool("half_pixel_centers")?);
-    is(Resize { interpolation, align_corners, half_pixel_centers, result_type: None })
+    Ok(Resize { interpolation, align_corners, half_pixel_centers, result_type: None })
 }
