@@ -192,6 +192,7 @@ impl<'a> Fitting<'a> {
             Some(Target::EthosU) if has("float-normalization") => {
                 step.with("float-normalization", false).map(Some)
             }
+            Some(Target::EthosU) if has("prefer-integers") => step.with("prefer-integers", true).map(Some),
             // The delegate widens a layer's weights itself, but takes no op that does.
             Some(Target::Gpu) if has("ops-blocklist") => step.with("ops-blocklist", "").map(Some),
             _ => Ok(Some(step)),

@@ -24,8 +24,8 @@ pub use calibration::{
 };
 pub use grid::Range;
 pub use integer::{
-    ADAPT_TRAINED_GRIDS, DEFAULT_QUANT, IMPORT_STATS, MODIFY_IO_NODES, POST_QUANTIZE, PREPARE_QUANTIZE,
-    QUANTIZE_OPS, REMOVE_QDQ,
+    ADAPT_TRAINED_GRIDS, AVOID_INEXACT_KERNELS, DEFAULT_QUANT, IMPORT_STATS, MODIFY_IO_NODES, POST_QUANTIZE,
+    PREPARE_QUANTIZE, QUANTIZE_OPS, REMOVE_QDQ,
 };
 use litesmith_ir::{Dialect, Pass, PassOption};
 pub use precision::{Precision, Scales, has_kernel, is_layer};
@@ -44,6 +44,7 @@ pub static DIALECTS: &[&Dialect] = &[&xla::dialect::DIALECT];
 
 pub static PASSES: &[&Pass] = &[
     &ADAPT_TRAINED_GRIDS,
+    &AVOID_INEXACT_KERNELS,
     &CHOOSE_RANGES,
     &CORRECT_BIASES,
     &DEFAULT_QUANT,

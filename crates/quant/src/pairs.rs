@@ -134,6 +134,19 @@ pub fn attach_to_operand(module: &mut Module, op: Op, index: usize, grid: Quanti
     rounded
 }
 
+/// Converts one operand, which has a grid, to another.
+pub fn convert_operand(module: &mut Module, op: Op, index: usize, grid: Quantization) {
+    let value = module.operand(op, index);
+    let Some(source) = source(module, value) else { return };
+    let ir = &mut after(module, value);
+    let converted = quantize(ir, source, grid);
+    let rounded = dequantize(ir, converted);
+    module.set_operand(op, index, rounded);
+    if let Some(old) = module.defining_op(value).filter(|&old| module.is_dead(old)) {
+        module.erase(old);
+    }
+}
+
 /// Gives the result of a `tfl.quantize` another grid.
 pub fn regrid(module: &mut Module, quantize: Op, grid: Quantization) {
     let result = module.result(quantize);

@@ -44,8 +44,9 @@ impl Marking {
         let width = ("activation-number-of-bits", &self.bits as _);
         let prepare =
             step(&quant::PREPARE_QUANTIZE, &[("quantize-signed", &true), width, ("wide-bias", &true)])?;
+        let avoid = step(&quant::AVOID_INEXACT_KERNELS, &[("prefer-integers", &!self.float_normalization)])?;
         if !self.has_ranges {
-            return Ok(vec![prepare]);
+            return Ok(vec![prepare, avoid]);
         }
         let mut steps = Vec::from_iter((self.repairs && self.bits == 8).then(|| Step::of(&quant::USE_MEAN)));
         steps.push(step(
@@ -53,7 +54,7 @@ impl Marking {
             &[width, ("float-normalization", &self.float_normalization)],
         )?);
         steps.extend(self.repairs.then(|| Step::of(&quant::EQUALIZE_CHANNELS)));
-        steps.extend([step(&quant::CHOOSE_RANGES, &[("clip", &self.repairs)])?, prepare]);
+        steps.extend([step(&quant::CHOOSE_RANGES, &[("clip", &self.repairs)])?, prepare, avoid]);
         steps.extend(weight_steps(0, self.repairs)?);
         Ok(steps)
     }

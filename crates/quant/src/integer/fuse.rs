@@ -8,6 +8,7 @@ use litesmith_tensor::Granularity;
 use litesmith_tfl::ops::{CUSTOM, DEQUANTIZE, EMBEDDING_LOOKUP, QUANTIZE, TRANSPOSE_CONV};
 
 use super::propagate::shares_one_grid;
+use super::sums::overflows_as_hybrid;
 use crate::pairs::{self, float_operands, float_results};
 use crate::precision::{Precision, wants_integers};
 use crate::weights::{self, CustomOps};
@@ -54,7 +55,9 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         if module.is_erased(op) || is_blocked() || fuse(module, op) {
             continue;
         }
-        let weights_only = weights_only || Precision::of(module, op) == Some(Precision::WeightsOnly);
+        let weights_only = weights_only
+            || Precision::of(module, op) == Some(Precision::WeightsOnly)
+            || overflows_as_hybrid(module, op);
         let hybrid = hybrid && !weights_only;
         // These two gain from integer weights unless told otherwise: the one in size, the other in speed.
         if hybrid || module.is(op, &EMBEDDING_LOOKUP) || module.is(op, &TRANSPOSE_CONV) && !weights_only {

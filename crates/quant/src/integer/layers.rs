@@ -7,6 +7,7 @@ use litesmith_tfl::ops::PRELU;
 use rustc_hash::FxHashMap;
 
 use super::prepare::Settings;
+use super::sums::{self, LARGEST_SUM};
 use crate::constants;
 use crate::grid::{Format, for_sums};
 use crate::pairs::{self, float_constant, float_operands, grid_before};
@@ -65,6 +66,28 @@ fn format_for(module: &Module, op: Op, index: usize, settings: Settings) -> Opti
         }
         QuantRule::Float | QuantRule::SameScale | QuantRule::Lookup { .. } => None,
     }
+}
+
+/// Widens the scales of an 8-bit layer's weights where some input would overflow its sums.
+pub(super) fn fit_sums(module: &mut Module, op: Op) -> Result<()> {
+    let QuantRule::Affine { input, weights, .. } = module.def(op).quant else { return Ok(()) };
+    let grid_of = |index| grid_before(module, *module.operands(op).get(index)?);
+    let Some((input, own)) = grid_of(input).zip(grid_of(weights)) else { return Ok(()) };
+    let largest_product = sums::largest_level(input) * sums::largest_level(own);
+    let is_long = sums::term_count(module.op(op)).is_some_and(|count| count * largest_product > LARGEST_SUM);
+    let rounded = pairs::rounded_constant(module, module.operand(op, weights));
+    let Some(rounded) = rounded.filter(|_| input.bits <= 8 && is_long && wants_integers(module, op)) else {
+        return Ok(());
+    };
+    let mut widened = own.clone();
+    for (channel, sum) in sums::largest_sums(module.op(op), &rounded.1, input)?.into_iter().enumerate() {
+        let scale = &mut widened.scales[channel % own.scales.len()];
+        *scale = scale.max(sum / LARGEST_SUM);
+    }
+    if widened != *own {
+        regrid_weights(module, op, weights, rounded, widened);
+    }
+    Ok(())
 }
 
 /// Puts the bias on the grid of the layer's sums, once its input and weights have theirs.

@@ -87,7 +87,9 @@ pub(super) fn complete(module: &mut Module, settings: Settings) -> Result<()> {
         layers::mark_constants(module, settings)?;
     }
     for op in module.all_ops() {
-        let marked = layers::mark_bias(module, op, settings).and_then(|()| recurrent::mark(module, op));
+        let marked = layers::fit_sums(module, op)
+            .and_then(|()| layers::mark_bias(module, op, settings))
+            .and_then(|()| recurrent::mark(module, op));
         marked.map_err(|error| module.op(op).blame(error))?;
     }
     for op in module.all_ops() {

@@ -96,19 +96,8 @@ fn reconcile(module: &mut Module, op: Op, settings: Settings) {
     let rescales = module.is(op, &CONCATENATION) && !grid.signed;
     if shares_one_grid(module, op) && !rescales && grid.granularity == Granularity::Tensor {
         for index in float_operands(module, op) {
-            let value = module.operand(op, index);
-            if let Some(source) =
-                pairs::source(module, value).filter(|_| grid_before(module, value) != Some(&grid))
-            {
-                let ir = &mut pairs::after(module, value);
-                let converted = pairs::quantize(ir, source, grid.clone());
-                let rounded = pairs::dequantize(ir, converted);
-                module.set_operand(op, index, rounded);
-                module
-                    .defining_op(value)
-                    .filter(|&old| module.is_dead(old))
-                    .into_iter()
-                    .for_each(|old| module.erase(old));
+            if grid_before(module, module.operand(op, index)) != Some(&grid) {
+                pairs::convert_operand(module, op, index, grid.clone());
             }
         }
     }

@@ -9,6 +9,7 @@ mod formulas;
 mod layers;
 mod loops;
 mod movement;
+mod softmax;
 mod types;
 
 use litesmith_ir::rewrite::{Driver, Match, Miss, Rewrite, Rewriter};
@@ -30,6 +31,7 @@ const REWRITES: &[&[Rewrite]] = &[
     axes::REWRITES,
     formulas::QUANTIZABLE,
     formulas::REWRITES,
+    softmax::REWRITES,
     types::REWRITES,
 ];
 const QUANTIZABLE_LISTS: usize = 5;
@@ -68,7 +70,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         return Ok(());
     }
     session.remarks.extend(types::growth(&fired, runtime));
-    Driver::new(&[RESHAPES]).without_folding().run(module, session)
+    Driver::new(&[RESHAPES, softmax::CLEAN_UP]).without_folding().run(module, session)
 }
 
 /// Takes `op` to the best goal within reach. Returns the names of the rewrites that did so.

@@ -173,6 +173,10 @@ pub(super) fn arg_max(op: OpRef) -> Result<()> {
 pub(super) fn softmax(op: OpRef) -> Result<()> {
     let area: Vec<i64> = shape(op, 0).iter().rev().skip(1).take(2).copied().collect();
     ensure!(count(&area) <= MOST, "its image has more than {MOST} positions");
+    ensure!(
+        op.operand_type(0).storage() == op.result_type(0)?.storage(),
+        "its input and output differ in width"
+    );
     Ok(())
 }
 

@@ -2,9 +2,9 @@
 
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::def::types::{F32, class_of};
-use litesmith_ir::{OpRef, Result, ensure, error};
+use litesmith_ir::{OpRef, Result, Type, ensure, error};
 use litesmith_tfl::builtin::Builtin;
-use litesmith_tfl::ops::{CUSTOM, RESHAPE, SHAPE, SQUEEZE, is_stored};
+use litesmith_tfl::ops::{CUSTOM, RESHAPE, SHAPE, SOFTMAX, SQUEEZE, is_stored};
 
 use super::{Limit, Row, check_kernel, data_type, ints, shape};
 
@@ -95,6 +95,28 @@ pub(super) fn coarse_logits(op: OpRef) -> Result<()> {
     let grid = op.operand_type(0).quantization().filter(|grid| grid.bits == 8);
     let step = grid.and_then(|grid| grid.scales.first()).map(|scale| scale * op.float("beta").unwrap_or(1.0));
     ensure!(step.is_none_or(|step| step > 0.5f64.powi(26)), "the scale of its input is too small");
+    Ok(())
+}
+
+/// From this step on, the 8-bit kernels of `logistic` and `tanh` give their lowest result for zero.
+pub(super) fn fine_steps(op: OpRef) -> Result<()> {
+    const TOO_COARSE: f64 = 8.0;
+    let grid = op.operand_type(0).quantization().filter(|grid| grid.bits == 8);
+    let step = grid.and_then(|grid| grid.scales.first());
+    ensure!(step.is_none_or(|&step| step < TOO_COARSE), "the scale of its input is too large");
+    Ok(())
+}
+
+/// The 8-bit kernels sum a term of up to 1 for each class, with 12 bits before the point. An 8-bit softmax
+/// aborts at a smaller sum already, as it would have to shift by more than 31 bits.
+pub(super) fn few_classes(op: OpRef) -> Result<()> {
+    let is_narrow = |ty: Type| ty.quantization().is_some_and(|grid| grid.bits == 8);
+    let too_many = if op.def() == &SOFTMAX && is_narrow(op.result_type(0)?) { 512 } else { 4096 };
+    let classes = shape(op, 0).last().copied().unwrap_or(1);
+    ensure!(
+        !is_narrow(op.operand_type(0)) || classes < too_many,
+        "its 8-bit kernel overflows from {too_many} classes, and it has {classes}"
+    );
     Ok(())
 }
 

@@ -96,12 +96,12 @@ static ACTIVATIONS: &[Row] = &[
     row(&ELU).micro("Elu", F32 | QI8, &[]).ethos(QI8, &[]).gpu(REAL, &[]),
     row(&GELU).ethos(QI8 | QU8, &[]).gpu(REAL, &[Version(2)]).later(&[(NEWEST, In(0, QI16))]),
     row(&HARD_SWISH).micro("HardSwish", F32 | QI8, &[]).ethos(Q, &[]).gpu(REAL, &[]),
-    row(&LOGISTIC).micro("Logistic", SIGNED, &[]).ethos(Q, &[]).gpu(REAL, &[]),
-    row(&TANH).micro("Tanh", SIGNED, &[]).ethos(Q, &[]).gpu(REAL, &[]),
-    row(&SOFTMAX).micro("Softmax", SIGNED, &[Check(micro::coarse_logits)]).ethos(Q, &[Check(ethos::softmax)])
+    row(&LOGISTIC).micro("Logistic", SIGNED, &[Check(micro::fine_steps)]).ethos(Q, &[]).gpu(REAL, &[]),
+    row(&TANH).micro("Tanh", SIGNED, &[Check(micro::fine_steps)]).ethos(Q, &[]).gpu(REAL, &[]),
+    row(&SOFTMAX).micro("Softmax", SIGNED, &[Check(micro::coarse_logits), Check(micro::few_classes)]).ethos(Q, &[Check(ethos::softmax)])
         .gpu(REAL, &[Version(2), Never(Set("beta"), "its `beta` is not 1")])
         .later(&[(NEWEST, All(&[In(0, QI16), RankAbove(0, 4)]))]),
-    row(&LOG_SOFTMAX).micro("LogSoftmax", F32 | QI8, &[Check(micro::coarse_logits)]),
+    row(&LOG_SOFTMAX).micro("LogSoftmax", F32 | QI8, &[Check(micro::coarse_logits), Check(micro::few_classes)]),
     row(&L2_NORMALIZATION).micro("L2Normalization", F32 | QI8, &[]),
 ];
 
