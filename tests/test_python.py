@@ -297,3 +297,16 @@ def test_the_manuals_examples(package, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)), {})
     assert "int8" in package.inspect("strokes.tflite").weight_bytes
+
+
+@pytest.mark.parametrize("spell", [os.fsdecode, bytes], ids=["str", "bytes"])
+def test_paths_that_are_not_utf8(package, tmp_path, spell):
+    model, data = (spell(os.fsencode(tmp_path) + b"/\xff" + end) for end in (b".tflite", b".npz"))
+    image = np.ones((1, 12, 12, 1), np.float32)
+    np.savez(os.fsdecode(data), image=image)
+    converted = package.convert(STROKES, model)
+    np.testing.assert_equal(package.run(converted, data), package.run(converted, image))
+
+
+def test_any_result_can_be_accepted(package):
+    assert bytes(package.convert(STROKES, quantize="int8", calibration=np.ones((4, 12, 12, 1)), min_snr="none"))

@@ -55,6 +55,8 @@ INTEGERS = {"optimizations": DEFAULT, "representative_dataset": dataset}
         ({"ops": [OPS.TFLITE_BUILTINS, OPS.SELECT_TF_OPS]}, {}),
         ({"optimizations": DEFAULT}, {"quantize": "dynamic-int8"}),
         ({"optimizations": DEFAULT, "types": [tf.float16]}, {"quantize": "fp16"}),
+        ({"optimizations": DEFAULT, "types": [tf.float32]}, {}),
+        ({"optimizations": DEFAULT, "types": [tf.float32, tf.float16]}, {"quantize": "fp16"}),
         (INTEGERS, {"quantize": "int8"}),
         (INTEGERS | {"representative_dataset": tf.lite.RepresentativeDataset(dataset)}, {"quantize": "int8"}),
         (INTEGERS | {"target_spec": tf.lite.TargetSpec([INT16])}, {"quantize": "int16x8"}),
@@ -81,6 +83,43 @@ def test_a_keras_model_with_integer_ends(package, types):
     actual_types, actual = real_result(converter.convert(), noise(1, 32))
     assert actual_types == types
     np.testing.assert_allclose(actual, model(noise(1, 32)), atol=0.06)
+
+
+def test_float32_alone_stays_float_with_a_dataset(package, dense):
+    converter = configured(package.TFLiteConverter.from_saved_model(dense), types=[tf.float32], **INTEGERS)
+    with pytest.warns(match="no effect"):
+        assert converter.convert() == bytes(package.convert(dense))
+
+
+def test_names_have_tensorflows_fingerprints(package):
+    names = [("input_name/" * 10)[:length] for length in range(100)] + ["é"]
+    expected = tf.fingerprint(names).numpy().view("<u8")[:, 0]
+    assert [package._native.fingerprint(name) for name in names] == expected.tolist()
+
+
+@pytest.mark.parametrize("source", ["saved_model", "keras", "function", "function_with_owner"])
+def test_a_list_feeds_the_inputs_that_it_does_in_tensorflow(package, tmp_path, source):
+    names = ["m", "z", "a", "attention_mask"]
+    function = tf.function(lambda *xs: sum(xs[1:], xs[0])).get_concrete_function(
+        *(tf.TensorSpec((1, 8), name=n) for n in names)
+    )
+    tf.saved_model.save(tf.Module(), str(tmp_path), function)
+    layers = [keras.Input((8,), name=name) for name in names]
+
+    def scales(lite):
+        converter = {
+            "saved_model": lambda: lite.from_saved_model(str(tmp_path)),
+            "keras": lambda: lite.from_keras_model(keras.Model(layers, keras.layers.Add()(layers))),
+            "function": lambda: lite.from_concrete_functions([function]),
+            "function_with_owner": lambda: lite.from_concrete_functions([function], tf.Module()),
+        }[source]()
+        converter.optimizations, converter.inference_input_type = DEFAULT, tf.int8
+        converter.representative_dataset = lambda: ([noise(1, 8, seed=s) * 2**n for n in range(4)] for s in range(9))
+        details = Interpreter(model_content=converter.convert()).get_input_details()
+        by_scale = sorted(details, key=lambda detail: detail["quantization"][0])
+        return [detail["name"].removeprefix("serving_default_").removesuffix(":0") for detail in by_scale]
+
+    assert scales(package.TFLiteConverter) == scales(tf.lite.TFLiteConverter)
 
 
 def test_concrete_functions_become_signatures(package):

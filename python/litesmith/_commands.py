@@ -16,7 +16,7 @@ from . import _models, _native, _options, _samples, _signals
 from ._errors import Error, UsageError, warn
 from ._results import Comparison, Conversion, Inspection, Record
 
-StrPath = str | os.PathLike[str]
+StrPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 atexit.register(_native.abandon_outputs)
 
@@ -40,10 +40,10 @@ def convert(
         saved = _models.save(model, folder / "source", example_args)
         if calibration is not None:
             options["calibration"] = _samples.save(calibration, folder / "samples", _input_names(saved, options))
-        page = folder / "report.html" if report is True else report or None
+        page = folder / "report.html" if report is True else _path(report) if report else None
         if output is None:
             options["emit"] = options.get("emit") or "tflite"
-        target = folder / "model" if output is None else Path(output)
+        target = folder / "model" if output is None else _path(output)
         outcome = _call("convert", [saved.path], _shaped(saved, options) | {"report": page}, output=target)
         if output is None and target.is_dir():
             raise UsageError("error: this format is a folder, so it needs an `output`")
@@ -55,7 +55,7 @@ def convert(
             checks=outcome.fields.checks,
             verdict=outcome.fields.verdict,
             explanations=outcome.fields.explanations,
-            report=Path(page).read_text("utf-8") if page else None,
+            report=page.read_text("utf-8") if page else None,
             _content=content,
             _text="\n".join([*outcome.remarks, *outcome.lines[:-1], last]),
         )
@@ -68,7 +68,7 @@ def calibrate(model: Any, output: StrPath, *, calibration: Any, example_args: An
         saved = _models.save(model, folder / "source", example_args)
         options["calibration"] = _samples.save(calibration, folder / "samples", _input_names(saved, options))
         _call("calibrate", [saved.path], _shaped(saved, options), output=output)
-        return Path(output)
+        return _path(output)
 
 
 @_options.documented
@@ -82,7 +82,7 @@ def compare(
             _models.save(model, folder / "model"),
         )
         samples = _only(_samples.save(data, folder / "samples", original.inputs))
-        page = Path(report or folder / "report.html")
+        page = _path(report or folder / "report.html")
         outcome = _call("compare", [original.path, converted.path], options | {"report": page}, data=samples)
         return Comparison(outcome.fields, "\n".join(outcome.lines), page.read_text("utf-8"))
 
@@ -128,8 +128,12 @@ def scratch() -> Iterator[Path]:
             raise
 
 
+def _path(name: StrPath) -> Path:
+    return Path(os.fsdecode(name))
+
+
 def _call(command: str, models: list[str], options: Mapping[str, Any], **files: StrPath) -> Record:
-    named = [f"--{flag}={os.fspath(path)}" for flag, path in files.items()]
+    named = [f"--{flag}={os.fsdecode(path)}" for flag, path in files.items()]
     text = _native.call([command, *named, *_options.arguments(command, options), "--", *models])
     outcome: Record = json.loads(text, object_hook=Record)
     for remark in outcome.remarks:

@@ -26,7 +26,7 @@ def save(model: Any, place: Path, example_args: Any = None) -> Saved:
     if isinstance(model, Saved):
         return model
     if isinstance(model, str | os.PathLike):
-        return Saved(os.fspath(model))
+        return Saved(os.fsdecode(model))
     if isinstance(model, bytes | bytearray | memoryview):
         place.write_bytes(model)
         return Saved(str(place))

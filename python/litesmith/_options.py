@@ -58,18 +58,20 @@ def _words(flag: _Flag, value: Any) -> Iterator[str]:
         yield from [name] * int(value)
     elif isinstance(value, Mapping):
         yield from (f"{name}={key}={_text(item)}" for key, item in value.items())
-    elif flag["repeats"] and _is_list(value) and all(isinstance(item, str | os.PathLike) for item in value):
+    elif flag["repeats"] and _is_list(value) and all(isinstance(item, str | bytes | os.PathLike) for item in value):
         yield from (f"{name}={_text(item)}" for item in value)
     else:
         yield f"{name}={_text(value)}"
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | Iterator) and getattr(value, "ndim", 1) > 0
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes | Iterator) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, os.PathLike):
+    if isinstance(value, bytes | os.PathLike):
         return os.fsdecode(value)
     if _is_list(value):
         return ",".join(map(_text, value))

@@ -17,9 +17,9 @@ def save(samples: Any, place: Path, names: Sequence[str]) -> list[str]:
     if callable(samples):
         samples = samples()
     if is_path(samples):
-        return [os.fspath(samples)]
-    if isinstance(samples, list | tuple) and samples and all(map(is_path, samples)):
-        return [os.fspath(path) for path in samples]
+        return [os.fsdecode(samples)]
+    if isinstance(samples, list | tuple) and samples and all(isinstance(path, str | os.PathLike) for path in samples):
+        return [os.fsdecode(path) for path in samples]
     if is_whole(samples):
         return [os.fspath(save_arrays(samples, place, names))]
     if not isinstance(samples, Iterable):
@@ -37,7 +37,7 @@ def save(samples: Any, place: Path, names: Sequence[str]) -> list[str]:
 
 
 def is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+    return isinstance(value, str | bytes | os.PathLike)
 
 
 def is_whole(samples: Any) -> bool:
@@ -52,16 +52,25 @@ def _names_signature(sample: Any) -> bool:
 
 def save_arrays(inputs: Any, place: Path, names: Sequence[str]) -> Path:
     if isinstance(inputs, Mapping):
-        arrays = dict(inputs)
+        arrays = {name: _entry(inputs, name) for name in inputs}
     else:
-        arrays = {names[at] if at < len(names) else f"arr_{at}": leaf for at, leaf in enumerate(_leaves(inputs))}
+        leaves = map(_array, _leaves(inputs))
+        arrays = {names[at] if at < len(names) else f"arr_{at}": leaf for at, leaf in enumerate(leaves)}
     path = place.with_suffix(".npz")
     # Not `numpy.savez`, which keeps some names for its own arguments.
     with zipfile.ZipFile(path, "w") as archive:
         for name, value in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, _array(value), allow_pickle=False)
+                np.save(file, value)
     return path
+
+
+def _entry(inputs: Mapping[str, Any], name: str) -> NDArray[Any]:
+    """What is no array, such as notes beside the samples, is a fault only if an input needs it."""
+    try:
+        return _array(inputs[name])
+    except ValueError:
+        return np.empty(0, object)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

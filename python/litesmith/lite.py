@@ -1,6 +1,7 @@
 """A stand-in for the converter in `tf.lite`."""
 
 import enum
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _commands, _models
+from . import _commands, _list_order, _models, _samples
 from ._errors import UsageError, warn
 from ._options import type_name
 
@@ -54,9 +55,11 @@ class TargetSpec:
 class TFLiteConverter:
     """Takes the settings of `tf.lite.TFLiteConverter`, with TensorFlow's enums and types or with ours."""
 
-    def __init__(self, save: Callable[[Path], _models.Saved]) -> None:
+    def __init__(self, save: Callable[[Path], _models.Saved], *, keeps_order: bool = False) -> None:
         """Use one of the `from_` methods."""
         self._save = save
+        # Whether TensorFlow keeps the order of the inputs, which it loses on the way through a SavedModel.
+        self._keeps_order = keeps_order
         self.optimizations: Any = set()
         self.representative_dataset: Any = None
         self.target_spec: Any = TargetSpec()
@@ -73,7 +76,7 @@ class TFLiteConverter:
         tags: Iterable[str] | None = None,
     ) -> "TFLiteConverter":
         options = {"signature": signature_keys, "tags": tags}
-        return cls(lambda place: _models.Saved(_models.save(saved_model_dir, place).path, options=options))
+        return cls(lambda _: _models.Saved(os.fsdecode(saved_model_dir), options=options))
 
     @classmethod
     def from_keras_model(cls, model: Any) -> "TFLiteConverter":
@@ -89,7 +92,9 @@ class TFLiteConverter:
         by_key = {_tensorflow.DEFAULT if len(funcs) == 1 else function.graph.name: function for function in funcs}
         if len(by_key) < len(funcs):
             raise UsageError("error: the functions become signatures, so their names must differ")
-        return cls(lambda place: _tensorflow.save_functions(by_key, place, trackable_obj))
+        return cls(
+            lambda place: _tensorflow.save_functions(by_key, place, trackable_obj), keeps_order=trackable_obj is None
+        )
 
     def convert(self, **options: Any) -> bytes:
         """Returns the .tflite file. Keywords are those of `litesmith.convert`, and overrule the settings."""
@@ -98,6 +103,8 @@ class TFLiteConverter:
         with _commands.scratch() as folder:
             saved = self._save(folder / "source")
             settings: dict[str, Any] = {"allow_custom_ops": bool(self.allow_custom_ops)} | self._quantization(saved)
+            if "calibration" in settings and not self._keeps_order and not options.keys() & {"order", "inputs"}:
+                settings["calibration"] = _in_tensorflows_order(settings["calibration"], saved)
             if "io_type" not in options:
                 for side, asked in [
                     ("input_type", self.inference_input_type),
@@ -132,6 +139,10 @@ class TFLiteConverter:
             for setting in filter(unused.get, unused):
                 warn(f"`{setting}` has no effect without `optimizations = [Optimize.DEFAULT]`")
             return {}
+        if types == {"float32"} and not wants_integers:
+            if samples is not None:
+                warn("`representative_dataset` has no effect with `supported_types = [float32]`")
+            return {}
         if "float16" in types and "int8" not in types and not wants_integers:
             if samples is not None:
                 warn("`representative_dataset` has no effect with float16")
@@ -150,6 +161,16 @@ class TFLiteConverter:
 def _names(values: Any) -> set[str]:
     """A setting may also be one value, or None."""
     return set(map(type_name, values if isinstance(values, list | tuple | set | frozenset) else filter(None, [values])))
+
+
+def _in_tensorflows_order(dataset: Any, saved: _models.Saved) -> Any:
+    samples = dataset() if callable(dataset) else dataset
+    if _samples.is_path(samples) or _samples.is_whole(samples) or not isinstance(samples, Iterable):
+        return samples
+    keys = saved.options.get("signature")
+    signatures = _commands.inspect(saved).signatures
+    chosen = [signature for signature in signatures if not keys or signature.name in _names(keys)]
+    return _list_order.named(samples, chosen or signatures)
 
 
 def _was_trained_for_integers(saved: _models.Saved) -> bool:

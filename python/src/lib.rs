@@ -84,11 +84,18 @@ fn abandon_outputs() {
     litesmith::abandon_outputs(|| {});
 }
 
+/// TensorFlow's hash of a name.
+#[pyfunction]
+fn fingerprint(name: &str) -> u64 {
+    farmhash::fingerprint64(name.as_bytes())
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(call, module)?)?;
     module.add_function(wrap_pyfunction!(flags, module)?)?;
+    module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(abandon_outputs, module)?)
 }

@@ -46,6 +46,8 @@ enum Command {
         /// The inputs, by name or as arr_0, arr_1, ...
         #[arg(long, value_name = "IN.npz")]
         data: PathBuf,
+        #[command(flatten)]
+        pixels: quantize::Pixels,
         #[arg(short, long, value_name = "OUT.npz")]
         output: PathBuf,
         /// The signature to call, where the model has several
@@ -89,9 +91,11 @@ impl Request {
             Command::Convert(convert) => convert.run(),
             Command::Compare(compare) => compare.run(),
             Command::Calibrate(calibrate) => calibrate.run(),
-            Command::Run { model, data, output, signature } => {
+            Command::Run { model, data, pixels, output, signature } => {
                 let mut options = litesmith::RunOptions::default();
                 options.signature = signature;
+                let litesmith::Calibration { mean, std, .. } = pixels.with_data(Vec::new());
+                (options.mean, options.std) = (mean, std);
                 litesmith::run(&model, &data, &output, &options).map(nothing)
             }
             Command::Inspect { model, runtime, json } => {

@@ -12,7 +12,7 @@ use litesmith_tensor::Tensor;
 use crate::inputs::Inputs;
 use crate::output::{Output, failure};
 use crate::registry::REGISTRY;
-use crate::samples::{self, Purpose, Samples};
+use crate::samples::{self, Normalization, Purpose, Samples, Twins};
 use crate::{Result, source};
 
 /// Start from `RunOptions::default()`, and set fields.
@@ -21,6 +21,9 @@ use crate::{Result, source};
 pub struct RunOptions {
     /// The signature to call, where the model has several.
     pub signature: Option<String>,
+    /// For images, as in [`crate::Calibration`].
+    pub mean: Vec<f32>,
+    pub std: Vec<f32>,
 }
 
 /// Calls the model on the samples in `data`, in order, and writes its outputs as an `.npz` file.
@@ -39,7 +42,9 @@ fn run_watched(
 ) -> Result<()> {
     let module = read_runnable(model)?;
     let signature = source::choose_signature(&module, options.signature.as_deref())?;
-    let samples = Samples::open(data, &signature, Purpose::Run)?;
+    let normalization = Normalization { mean: options.mean.clone(), std: options.std.clone() };
+    let samples = Samples::open_with(data, &signature, Purpose::Run, &normalization)?;
+    Twins::of(model, &signature, &[]).check(&samples, "")?;
     let mut file = Output::create(output, inputs)?;
 
     let (evaluator, mut state) = (Evaluator::new(&module, signature.function)?, State::default());

@@ -29,6 +29,7 @@ fn calibrate_watched(
     let (mut options, mut session) = (options.clone(), session(options).map_err(Error::usage)?);
     options.quantize.mode = Some(Mode::Int8);
     let mut module = options.selection.read(model)?;
+    crate::samples::check_order(model, &module, &options.selection, &options.quantize.calibration)?;
     let mut file = Output::create(output, inputs)?;
 
     let mut pipeline = passes(&module, options.emit.unwrap_or(Emit::Tflite), &options)?;

@@ -3,7 +3,7 @@
 use litesmith_ir::{Endpoint, Error, Location, Module, Place, Result, Signature, attrs, ensure, error};
 use litesmith_tf::ops::FAKE_QUANT_WITH_MIN_MAX_ARGS;
 
-fn is_named(end: &Endpoint, name: &str) -> bool {
+pub(crate) fn is_named(end: &Endpoint, name: &str) -> bool {
     [&end.key, &end.tensor]
         .into_iter()
         .flatten()

@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 pub use calibrate::calibrate;
 pub use emit::Emit;
+pub(crate) use endpoints::is_named;
 pub use input_shapes::InputShape;
 pub(crate) use input_shapes::SET_INPUT_SHAPES;
 use litesmith_ir::{Module, Pipeline, Session};
@@ -113,6 +114,7 @@ fn convert_watched(
     let options = &crate::target::settle(options, emit).map_err(Error::usage)?;
     let mut session = session(options).map_err(Error::usage)?;
     let mut module = options.selection.read(model)?;
+    crate::samples::check_order(model, &module, &options.selection, &options.quantize.calibration)?;
     if emit == Emit::SavedModel {
         return Ok(saved_model::convert(module, [model, output], inputs, options, session)?);
     }

@@ -10,9 +10,15 @@ use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use safetensors::{Dtype, SafeTensors};
 use zip::{CompressionMethod, ZipArchive};
 
-pub(super) struct Array {
+/// One of the things that a file holds.
+pub(super) struct Entry {
     /// Empty for a file that holds just one array.
     pub name: String,
+    /// What cannot be read, such as pickled objects, is a fault only if an input needs it.
+    pub array: Result<Array>,
+}
+
+pub(super) struct Array {
     pub dtype: DType,
     pub shape: Shape,
     data: Blob,
@@ -24,10 +30,12 @@ pub(super) struct Array {
 }
 
 /// The arrays of an `.npy`, `.npz` or `.safetensors` file, which is recognised by its content.
-pub(super) fn read(path: &Path) -> Result<Vec<Array>> {
+pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
     let file = Blob::map(path).map_err(fault)?;
     match &file[..] {
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(vec![npy(String::new(), &file)?]),
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => {
+            Ok(vec![Entry { name: String::new(), array: Ok(npy(&file)?) }])
+        }
         [b'P', b'K', ..] => npz(&file, path),
         [_, _, _, _, _, _, _, _, b'{', ..] => safetensors(&file),
         _ => Err(error!("it is not an .npz, .npy or .safetensors file")
@@ -39,7 +47,7 @@ fn fault(cause: impl std::fmt::Display) -> Error {
     error!("{cause}")
 }
 
-fn npz(file: &Blob, path: &Path) -> Result<Vec<Array>> {
+fn npz(file: &Blob, path: &Path) -> Result<Vec<Entry>> {
     let mut archive = ZipArchive::new(Cursor::new(&file[..]))
         .map_err(|cause| error!("it is not a whole .npz file: {cause}"))?;
     let mut arrays = Vec::new();
@@ -55,12 +63,13 @@ fn npz(file: &Blob, path: &Path) -> Result<Vec<Array>> {
             std::io::copy(&mut entry, &mut inflated).map_err(|cause| error!("`{name}`: {cause}"))?;
             Blob::map_file(&inflated, path).map_err(fault)?
         };
-        arrays.push(npy(name.clone(), &data).map_err(|error| error.context(format!("`{name}`")))?);
+        let array = npy(&data).map_err(|error| error.context(format!("`{name}`")));
+        arrays.push(Entry { name, array });
     }
     Ok(arrays)
 }
 
-fn npy(name: String, file: &Blob) -> Result<Array> {
+fn npy(file: &Blob) -> Result<Array> {
     let mut rest = &file[..];
     let header = NpyHeader::from_reader(&mut rest).map_err(fault)?;
     let npyz::DType::Plain(kind) = header.dtype() else { bail!("it holds records, not numbers") };
@@ -85,7 +94,6 @@ fn npy(name: String, file: &Blob) -> Result<Array> {
         .and_then(|len| file.slice(file.len() - rest.len(), len));
     let (column_major, big_endian) = (header.order() == Order::Fortran, kind.endianness() == Endianness::Big);
     Ok(Array {
-        name,
         dtype,
         shape,
         data: data.ok_or_else(|| error!("it is cut short"))?,
@@ -96,10 +104,10 @@ fn npy(name: String, file: &Blob) -> Result<Array> {
     })
 }
 
-fn safetensors(file: &Blob) -> Result<Vec<Array>> {
+fn safetensors(file: &Blob) -> Result<Vec<Entry>> {
     let archive = SafeTensors::deserialize(file)
         .map_err(|cause| error!("it is not a whole .safetensors file: {cause}"))?;
-    let array = |(name, view): (String, safetensors::tensor::TensorView)| {
+    let array = |name: &str, view: safetensors::tensor::TensorView| {
         let dtype = match view.dtype() {
             Dtype::BOOL => DType::Bool,
             Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => {
@@ -117,7 +125,6 @@ fn safetensors(file: &Blob) -> Result<Vec<Array>> {
         let (data, size) =
             (file.slice_of(view.data()).ok_or_else(|| error!("`{name}` is cut short"))?, dtype.size());
         Ok(Array {
-            name,
             dtype,
             shape: view.shape().into(),
             data,
@@ -127,7 +134,8 @@ fn safetensors(file: &Blob) -> Result<Vec<Array>> {
             big_endian: false,
         })
     };
-    let mut arrays = archive.tensors().into_iter().map(array).collect::<Result<Vec<_>>>()?;
+    let entries = archive.tensors().into_iter().map(|(name, view)| Entry { array: array(&name, view), name });
+    let mut arrays: Vec<Entry> = entries.collect();
     arrays.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(arrays)
 }

@@ -3,7 +3,7 @@
 use litesmith_ir::{DYNAMIC, Endpoint, Result, Type, ensure, error};
 use litesmith_tensor::{DType, Shape, Tensor};
 
-use super::array::Array;
+use super::array::{Array, Entry};
 use super::{Purpose, cast};
 
 /// The arrays for each input in turn.
@@ -12,6 +12,8 @@ pub(super) struct Bound {
     pub count: usize,
     /// Whether the arrays have an axis of samples in front of the inputs' own.
     pub is_stacked: bool,
+    /// The inputs whose arrays are named after their position.
+    pub by_position: Vec<usize>,
 }
 
 /// How an array is cut into samples of one shape.
@@ -48,8 +50,9 @@ impl Cut {
 }
 
 impl Bound {
-    pub fn new(mut arrays: Vec<Array>, inputs: &[Endpoint], purpose: Purpose) -> Result<Self> {
+    pub fn new(mut arrays: Vec<Entry>, inputs: &[Endpoint], purpose: Purpose) -> Result<Self> {
         let held = arrays.iter().map(|array| format!("`{}`", array.name)).collect::<Vec<_>>().join(", ");
+        let mut by_position = Vec::new();
         let mut take = |(position, input): (usize, &Endpoint)| {
             let names = [
                 input.key.clone(),
@@ -68,7 +71,11 @@ impl Bound {
                 });
                 fault.help(format!("name the array `{name}`, or `arr_{position}` to go by position"))
             };
-            Ok((name.clone(), arrays.swap_remove(found.ok_or_else(missing)?), input.ty))
+            let entry = arrays.swap_remove(found.ok_or_else(missing)?);
+            if entry.name == format!("arr_{position}") && entry.name != name {
+                by_position.push(position);
+            }
+            Ok((name, entry.array?, input.ty))
         };
         let named: Vec<(String, Array, Type)> =
             inputs.iter().enumerate().map(&mut take).collect::<Result<_>>()?;
@@ -85,7 +92,7 @@ impl Bound {
         let (cut, parts) = cuts.iter().find_map(fit).ok_or_else(|| misfit(&named, cuts))?;
         let count = parts.first().map_or(1, |part| part.0);
         let arrays = named.into_iter().zip(parts).map(|((_, array, _), (_, shape))| (array, shape)).collect();
-        Ok(Self { arrays, count, is_stacked: cut == Cut::Stacked })
+        Ok(Self { arrays, count, is_stacked: cut == Cut::Stacked, by_position })
     }
 
     pub fn get(&self, index: usize) -> Result<Vec<Tensor>> {

@@ -15,6 +15,15 @@ pub(crate) struct Normalization {
     pub std: Vec<f32>,
 }
 
+impl Normalization {
+    pub fn is_given(&self) -> bool {
+        !(self.mean.is_empty() && self.std.is_empty())
+    }
+}
+
+/// The shares of red, green and blue in gray, by ITU-R BT.601, as TensorFlow and Pillow have them.
+const GRAY_WEIGHTS: [f32; 3] = [0.299, 0.587, 0.114];
+
 /// The form in which an input takes an image.
 pub(super) struct Frame {
     /// `None` where any size will do.
@@ -49,6 +58,13 @@ impl Frame {
             "`--mean` and `--std` take one value, or {channels}"
         );
         ensure!(!std.contains(&0.0), "`--std` must not be zero");
+        ensure!(mean.iter().chain(std).all(|value| value.is_finite()), "`--mean` and `--std` must be finite");
+        let takes_reals =
+            input.ty.quantization().is_some() || input.ty.dtype().is_some_and(|dtype| dtype.is_float());
+        if takes_reals && !normalization.is_given() {
+            return Err(error!("the input `{}` takes floats, and nothing says how pixels become those", input.name(0))
+                .help("add `--std 255` for 0 to 1, `--mean 127.5 --std 127.5` for -1 to 1, or `--std 1` for 0 to 255"));
+        }
         let [height, width] = [height, width].map(|size| u32::try_from(size).ok());
         Ok(Self {
             height,
@@ -66,7 +82,7 @@ impl Frame {
         let (width, height) = (self.width.unwrap_or(image.width()), self.height.unwrap_or(image.height()));
         let image = image.resize_to_fill(width, height, FilterType::Triangle);
         let pixels = match self.channels {
-            1 => image.into_luma8().into_raw(),
+            1 => image.into_rgb8().pixels().map(|pixel| gray(pixel.0)).collect(),
             3 => image.into_rgb8().into_raw(),
             _ => image.into_rgba8().into_raw(),
         };
@@ -84,6 +100,11 @@ impl Frame {
         shape.insert(if self.channels_first { 1 } else { 3 }, self.channels);
         Ok(Tensor::new(&shape[usize::from(!self.has_batch)..], (0..pixels.len()).map(value).collect())?)
     }
+}
+
+fn gray(colors: [u8; 3]) -> u8 {
+    let shares = colors.into_iter().zip(GRAY_WEIGHTS).map(|(color, weight)| f32::from(color) * weight);
+    shares.sum::<f32>().round() as u8
 }
 
 fn decode(path: &Path) -> image::ImageResult<DynamicImage> {

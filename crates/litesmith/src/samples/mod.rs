@@ -3,8 +3,10 @@
 mod array;
 mod binding;
 mod images;
+mod order;
 pub(crate) mod seeded;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -15,6 +17,7 @@ pub(crate) use images::Normalization;
 use litesmith_ir::{Endpoint, Error, Meaning, Result, Signature, error};
 use litesmith_ops::Cast;
 use litesmith_tensor::{DType, Tensor};
+pub(crate) use order::{Twins, check_order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -34,14 +37,12 @@ pub(crate) struct Samples {
     /// The file that was read last. There may be more files than a process can map.
     open: Mutex<Option<(usize, Arc<Bound>)>>,
     is_stacked: bool,
+    /// The inputs that some file serves by position, not by name.
+    by_position: BTreeSet<usize>,
 }
 
 impl Samples {
     /// From a file of arrays, or a folder of such files or of images.
-    pub fn open(path: &Path, signature: &Signature, purpose: Purpose) -> Result<Self> {
-        Self::open_with(path, signature, purpose, &Normalization::default())
-    }
-
     pub fn open_with(
         path: &Path,
         signature: &Signature,
@@ -56,15 +57,21 @@ impl Samples {
             frame: None,
             open: Mutex::default(),
             is_stacked: true,
+            by_position: BTreeSet::new(),
         };
         let files = this.list(path).map_err(|error| blame(path, error))?;
         if files.iter().any(|file| images::is_image(file)) {
             this.frame = Some(Frame::new(&this.inputs, normalization).map_err(|error| blame(path, error))?);
+        } else if normalization.is_given() && !files.is_empty() {
+            let fault = error!("`--mean` and `--std` apply to images, not to arrays")
+                .help("leave them out, and save the arrays as the model takes them");
+            return Err(blame(path, fault));
         }
         for (index, file) in files.iter().enumerate() {
             this.files.push((file.clone(), this.len()));
             let bound = this.frame.is_none().then(|| this.bind(index)).transpose()?;
             this.files[index].1 += bound.as_ref().map_or(1, |bound| bound.count);
+            this.by_position.extend(bound.iter().flat_map(|bound| &bound.by_position));
             this.is_stacked = files.len() > 1 || bound.is_some_and(|bound| bound.is_stacked);
         }
         if this.len() == 0 {
@@ -141,9 +148,9 @@ impl Samples {
         }
         let path = &self.files[file].0;
         let named = |(name, file): (String, PathBuf)| {
-            let mut arrays = array::read(&file)?;
-            arrays.iter_mut().for_each(|array| array.name.clone_from(&name));
-            Ok(arrays)
+            let mut entries = array::read(&file)?;
+            entries.iter_mut().for_each(|entry| entry.name.clone_from(&name));
+            Ok(entries)
         };
         let arrays = match self.files_by_input(path) {
             Some(files) => files
