@@ -130,6 +130,11 @@ impl Entry<'_, '_> {
         self.entries.attr(self.data.size()?)
     }
 
+    pub fn optional_attr(&mut self) -> Result<Option<Attr>> {
+        let (index, is_present) = self.data.flagged()?;
+        is_present.then(|| self.entries.attr(index)).transpose()
+    }
+
     pub fn ty(&mut self) -> Result<Type> {
         self.entries.ty(self.data.size()?)
     }

@@ -3,6 +3,7 @@
 use litesmith_ir::bytecode::{self, Encoding, Entry, Properties};
 use litesmith_ir::{Attr, Attrs, Result, Type, TypeKind, attrs};
 
+use super::mesh::{Layout, MeshAttr};
 use crate::attrs::{COMPARISON, DIRECTION, Family, Field, KINDS, Kind, bounds};
 
 pub(super) static ENCODINGS: &[Encoding] = &[
@@ -43,6 +44,9 @@ fn read_kind(entry: &mut Entry, kind: &Kind) -> Result<Attr> {
 
 fn plain_attr(entry: &mut Entry) -> Result<Attr> {
     let code = entry.number()?;
+    if let Some(part) = MeshAttr::with_code(code, Layout::Plain).filter(|_| entry.dialect == "stablehlo") {
+        return part.read(entry, Layout::Plain);
+    }
     match KINDS.iter().find(|kind| kind.codes.0 == code) {
         Some(kind) => read_kind(entry, kind),
         None if code == 13 => Ok(bounds(&entry.signed_list()?)),
@@ -61,6 +65,7 @@ fn chlo_attr(entry: &mut Entry) -> Result<Attr> {
 fn plain_type(entry: &mut Entry) -> Result<Type> {
     match entry.number()? {
         0 => entry.type_named(&format!("!{}.token", entry.dialect)),
+        1 if entry.dialect == "stablehlo" => Ok(Type::dialect("stablehlo.future", entry.list(Entry::ty)?)),
         code => Err(entry.unknown("type", code)),
     }
 }
@@ -77,6 +82,9 @@ fn portable_attr(entry: &mut Entry) -> Result<Attr> {
         15 => bytecode::elements(entry.ty()?, entry.blob()?)?,
         17 => entry.ty()?.into(),
         18 => bounds(&entry.signed_list()?),
+        code if let Some(part) = MeshAttr::with_code(code, Layout::Portable) => {
+            part.read(entry, Layout::Portable)?
+        }
         code => {
             let kind = KINDS.iter().find(|kind| kind.codes.1 == Some(code));
             read_kind(entry, kind.ok_or_else(|| entry.unknown("attribute", code))?)?

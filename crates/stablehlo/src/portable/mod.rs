@@ -2,6 +2,7 @@
 
 mod encoding;
 mod jax_export;
+mod mesh;
 mod sharding;
 mod vhlo;
 
