@@ -1,5 +1,6 @@
 //! The StableHLO dialects, their passes and their file formats. Internal to litesmith: no stable API.
 
+mod assertions;
 pub mod attrs;
 pub mod builder;
 pub mod meaning;
@@ -9,6 +10,7 @@ mod portable;
 pub mod spot;
 mod syntax;
 
+pub use assertions::ShapeAssertions;
 use litesmith_ir::{Dialect, Module};
 pub use passes::PASSES;
 pub use portable::{is_binary, read};

@@ -1,51 +1,97 @@
 //! Giving every input a fixed shape, as devices ask.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use litesmith_ir::{
     Attr, DYNAMIC, Diagnostic, Error, Facts, Module, Op, Pass, Result, Session, Severity, Signature, Step,
     Type, Value, error,
 };
+use litesmith_stablehlo::ShapeAssertions;
 use litesmith_tfl::INITIAL_SHAPE;
 
 use crate::Device;
 
 pub static FIX_BATCH: Pass = Pass::new(
     "fix-batch",
-    "Give inputs with a dynamic batch a batch of 1, and fail for other dynamic sizes",
+    "Give inputs with a dynamic batch the least that the model allows, and fail for other dynamic sizes",
     run,
 );
+
+/// The bounds of the search for batches that satisfy the assertions of a JAX export.
+const MAX_BATCH: i64 = 1024;
+const MAX_TRIALS: usize = 8 * MAX_BATCH as usize;
 
 fn arguments(module: &Module, function: Op) -> Vec<Value> {
     module.body(function).map_or(Vec::new(), |body| module.arguments(body).to_vec())
 }
 
 fn run(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
-    let (mut fixed, mut faults) = (Vec::new(), Vec::new());
+    let mut assertions = ShapeAssertions::of(module, session.registry)?;
+    let (mut names_by_batch, mut faults) = (BTreeMap::<i64, BTreeSet<String>>::new(), Vec::new());
     for signature in Signature::all(module) {
-        let inputs = signature.input_names().into_iter().zip(arguments(module, signature.function));
-        for (name, input) in inputs {
-            let (name, ty) = (name.escape_debug().to_string(), module.ty(input));
-            match ty.shape() {
-                _ if ty.static_shape().is_some() || !ty.is_tensor() => {}
-                Some([DYNAMIC, rest @ ..]) if !rest.contains(&DYNAMIC) => {
-                    module.set_type(input, ty.with_shape(&[&[1], rest].concat()));
-                    fixed.push(format!("`{name}`"));
-                }
-                _ => faults.push((name, ty)),
+        let inputs = arguments(module, signature.function);
+        let declared = module.types(&inputs);
+        let allowed = assertions.as_mut().and_then(|assertions| {
+            let mut search =
+                BatchSearch { assertions, function: signature.function, trials_left: MAX_TRIALS };
+            search.complete(&declared)
+        });
+        for (position, name) in signature.input_names().iter().enumerate() {
+            let (name, ty) = (name.escape_debug().to_string(), declared[position]);
+            if has_only_dynamic_batch(ty) {
+                // If no batch is allowed, inference names the assertion that fails.
+                let fixed = allowed.as_ref().map_or_else(|| with_batch(ty, 1), |types| types[position]);
+                module.set_type(inputs[position], fixed);
+                let batch = fixed.shape().expect("it has a batch")[0];
+                names_by_batch.entry(batch).or_default().insert(format!("`{name}`"));
+            } else if ty.is_tensor() && ty.static_shape().is_none() {
+                faults.push((name, ty));
             }
         }
         module.sync_function_type(signature.function);
     }
     faults.dedup();
     Error::collect(faults.into_iter().map(|(name, ty)| lacks_sizes(&name, ty)))?;
-    fixed.sort();
-    fixed.dedup();
-    if !fixed.is_empty() {
+    for (batch, names) in names_by_batch {
+        let names = Vec::from_iter(names).join(", ");
         let message =
-            format!("the dynamic batch of {} becomes 1, as the target needs fixed shapes", fixed.join(", "));
+            format!("the dynamic batch of {names} becomes {batch}, as the target needs fixed shapes");
         let help = Some("`--input-shape` gives it another size".into());
         session.remarks.push(Diagnostic { help, ..Diagnostic::new(Severity::Note, message) });
     }
     Ok(())
+}
+
+fn has_only_dynamic_batch(ty: Type) -> bool {
+    ty.is_tensor() && matches!(ty.shape(), Some([DYNAMIC, rest @ ..]) if !rest.contains(&DYNAMIC))
+}
+
+fn with_batch(ty: Type, batch: i64) -> Type {
+    let mut shape = ty.shape().unwrap_or_default().to_vec();
+    shape[0] = batch;
+    ty.with_shape(&shape)
+}
+
+struct BatchSearch<'a> {
+    assertions: &'a mut ShapeAssertions,
+    function: Op,
+    trials_left: usize,
+}
+
+impl BatchSearch<'_> {
+    /// `types` with the least batches that the assertions allow, in the order of the inputs.
+    fn complete(&mut self, types: &[Type]) -> Option<Vec<Type>> {
+        self.trials_left = self.trials_left.checked_sub(1)?;
+        if !self.assertions.allow(self.function, types) {
+            return None;
+        }
+        let mut types = types.to_vec();
+        let Some(open) = types.iter().position(|&ty| has_only_dynamic_batch(ty)) else { return Some(types) };
+        (1..=MAX_BATCH).find_map(|batch| {
+            types[open] = with_batch(types[open], batch);
+            self.complete(&types)
+        })
+    }
 }
 
 fn lacks_sizes(name: &str, ty: Type) -> Error {

@@ -21,7 +21,7 @@ pub(super) fn lower_branches(ir: &mut Rewriter, op: Op) -> Match {
 }
 
 /// A loop that replaces the carried values by `body` of them while `condition` holds.
-pub(super) fn repeat<'e>(
+pub(crate) fn repeat<'e>(
     initial: &[Term<'e>],
     condition: impl Fn(&[Term<'e>]) -> Match<Term<'e>>,
     body: impl Fn(&[Term<'e>]) -> Match<Vec<Term<'e>>>,

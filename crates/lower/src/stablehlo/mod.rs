@@ -28,6 +28,7 @@ use litesmith_stablehlo::ops::*;
 use litesmith_stablehlo::passes::{self, as_stablehlo};
 use litesmith_tfl::passes::GELU_REWRITES;
 
+pub(crate) use self::control::repeat;
 use self::control::{check_lowerable, lower_branches, lower_while};
 pub use self::from_builtins::{FROM_BUILTINS, has_carried_ops};
 use self::movement::{lower_constant, lower_shape_of, pass_through};
@@ -45,7 +46,7 @@ pub static PASSES: &[&Pass] = &[
 
 /// Adds the passes that need calls and composites as they were read. They come before any inlining.
 pub fn add_preparation(pipeline: &mut Pipeline) -> Result<()> {
-    pipeline.add(&[&passes::INLINE_CALL_MODULES, &passes::FROM_MHLO, &passes::DROP_SHAPE_ASSERTIONS]);
+    pipeline.add(&[&passes::INLINE_CALL_MODULES, &passes::FROM_MHLO]);
     pipeline.steps.push(Step::of(&random::LEGALIZE_RANDOM).with("builtin", true)?);
     pipeline.add(&[
         &passes::COMPOSITES_FROM_CALLS,
@@ -59,7 +60,9 @@ pub fn add_preparation(pipeline: &mut Pipeline) -> Result<()> {
 /// Adds the passes that take prepared StableHLO to tfl. A model that will run on integers needs no care for NaN.
 pub fn add_passes(pipeline: &mut Pipeline, runs_on_integers: bool) -> Result<()> {
     pipeline.add(&[&INLINE, &passes::FLATTEN_TUPLES]);
-    pipeline.steps.extend([infer_shapes_strictly(), Step::of(&CSE)]);
+    // Inference fails on an assertion that the shapes make false.
+    pipeline.steps.push(infer_shapes_strictly());
+    pipeline.add(&[&passes::DROP_SHAPE_ASSERTIONS, &CSE]);
     pipeline.add(&[&quantized::LOWER_QUANTIZED, &quantized::EXPOSE_GRIDS]);
     let nan = if runs_on_integers { "drop" } else { "exact" };
     pipeline.steps.push(Step::of(&LEGALIZE_HLO).with("nan", nan)?.with("strict", true)?);

@@ -125,7 +125,9 @@ impl<'e> Term<'e> {
             Ok(own) if own == shape => Ok(self),
             _ if shape.len() > MOST_BROADCAST_AXES => self.broadcast_by_axes(&wanted.entries(shape)?),
             _ if shape.contains(&DYNAMIC) => self.moved(&tfl::BROADCAST_TO, &[wanted], Attrs::new(), shape),
-            Ok(own) if own.iter().product::<i64>() == shape.iter().product() => self.reshape(&sizes(shape)),
+            Ok(own) if own.iter().product::<i64>() == shape.iter().product::<i64>() => {
+                self.reshape(&sizes(shape))
+            }
             _ => self.moved(&tfl::BROADCAST_TO, &[self.e.list(shape)], Attrs::new(), shape),
         }
     }

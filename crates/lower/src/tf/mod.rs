@@ -2,6 +2,7 @@
 
 mod composites;
 mod convolution;
+mod counted_writes;
 mod counting;
 mod custom;
 mod dilated;
@@ -13,6 +14,7 @@ mod movement;
 pub(crate) mod products;
 mod scatter;
 mod selection;
+mod soft_suppression;
 mod state;
 mod tables;
 mod windows;
@@ -146,6 +148,7 @@ static LEGALIZE: Pass = Pass {
 };
 
 fn legalize(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
+    counted_writes::mark(module);
     // The error functions wait until GELU has had its chance at them.
     let stages: [&[&'static [Rewrite]]; 3] = [
         &[passes::PASS_THROUGH, fake_quant::LOWER, DIRECT, OWN_FORMS, LAYERS, DECOMPOSITIONS],
@@ -215,6 +218,7 @@ static DECOMPOSITIONS: &[Rewrite] = lowerings![
     lower_band_part = movement::band_part: [MATRIX_BAND_PART],
     lower_diagonal_part = movement::diagonal_part: [MATRIX_DIAG_PART_V3],
     lower_tensor_scatter = scatter::tensor_scatter: [TENSOR_SCATTER_UPDATE, TENSOR_SCATTER_ADD, TENSOR_SCATTER_SUB, TENSOR_SCATTER_MIN, TENSOR_SCATTER_MAX],
+    lower_scatter = scatter::scatter_into_zeros: [SCATTER_ND],
     lower_approximate_top_k = selection::approximate_top_k: [APPROX_TOP_K],
     lower_suppression = selection::suppression: [NON_MAX_SUPPRESSION_V3, NON_MAX_SUPPRESSION_V4, NON_MAX_SUPPRESSION_V5],
     lower_running_product = counting::running_product: [CUMPROD],

@@ -6,6 +6,7 @@ use litesmith_ops::control::{Planned, loop_blocks};
 use litesmith_tensor::{DType, Tensor};
 
 use super::DynamicWindow;
+use crate::assertions;
 
 pub(crate) fn repeat(op: OpRef, planner: &mut Planner) -> Planned {
     litesmith_ops::control::repeat(planner.region(op, 0)?, planner.region(op, 1)?)
@@ -60,6 +61,7 @@ pub(crate) fn custom_call_facts(analysis: &mut Analysis, op: Op, inputs: &[Fact]
     let op = analysis.module.op(op);
     match op.str("call_target_name")? {
         DynamicWindow::TARGET => DynamicWindow::of(op)?.infer(inputs),
+        assertions::TARGET => assertions::check(op, inputs).map(|()| Vec::new()),
         _ => Ok(op.results().iter().map(|&result| Fact::of_value(op.module, result)).collect()),
     }
 }
@@ -70,16 +72,13 @@ pub(crate) fn custom_call(op: OpRef, _: &mut Planner) -> Planned {
         let window = DynamicWindow::of(op)?;
         return control(move |inputs, _| window.eval(&inputs));
     }
-    if target != "shape_assertion" {
+    if target != assertions::TARGET {
         bail!("litesmith cannot compute the custom call `{}`", target.escape_debug());
     }
-    let message = op.str("error_message").unwrap_or("a shape assertion fails").to_owned();
+    let message = assertions::message(op);
     control(move |inputs, _| {
         let values = inputs.iter().map(Tensor::to_i64).collect::<Result<Vec<_>, _>>()?;
         let Some((0, sizes)) = values.split_first() else { return Ok(Vec::new()) };
-        let fill = |text: String, (index, size): (usize, &i64)| {
-            text.replace(&format!("{{{index}}}"), &size.to_string())
-        };
-        bail!("{}", sizes.iter().enumerate().fold(message.clone(), fill))
+        bail!("{}", assertions::fill_in(&message, sizes.iter().copied().map(Some)))
     })
 }

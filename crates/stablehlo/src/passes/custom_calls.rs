@@ -43,7 +43,7 @@ fn target<'m>(ir: &'m Rewriter, op: Op) -> &'m str {
 }
 
 fn drop_shape_assertion(ir: &mut Rewriter, op: Op) -> Match {
-    expect(target(ir, op) == "shape_assertion")?;
+    expect(target(ir, op) == crate::assertions::TARGET)?;
     ir.replace_all(op, &[])
 }
 

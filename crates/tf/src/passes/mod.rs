@@ -1,5 +1,6 @@
 //! The passes that stay within the tf dialect.
 
+mod assertions;
 mod call_regions;
 mod freeze;
 mod global_tensors;
@@ -58,6 +59,7 @@ pub static PASSES: &[&Pass] = &[
     &lists::LOWER_LISTS,
     &unroll::UNROLL_LOOPS,
     &SHAPE_INFERENCE,
+    &assertions::CHECK_ASSERTIONS,
     &SIMPLIFY,
     &EXPAND_FORMULAS,
 ];
@@ -74,6 +76,7 @@ pub fn add_freezing(pipeline: &mut Pipeline) {
         &ARRAYS_TO_LISTS,
         &FREEZE_GLOBAL_TENSORS,
         &EXPAND_FORMULAS,
+        &assertions::CHECK_ASSERTIONS,
         &SIMPLIFY,
         &FREEZE_VARIABLES,
         &MERGE_SIGNATURES,

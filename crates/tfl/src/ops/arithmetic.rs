@@ -49,7 +49,7 @@ rows! {
         .meaning(|op| is(Binary { function: BinaryFn::Div, activation: fused(op)? }))
         .with(&builtin(42, (1, 6)).options(29).demands(&[AllAlike, Broadcasts(5)]).features(&[(2, (2, 3), BROADCASTS_5D)]));
     FLOOR_DIV = short!("tfl.floor_div", F32 | I8 | I16 | I32)
-        .meaning(|_| is(BinaryFn::FloorDiv))
+        .meaning(|_| is(litesmith_ops::WideFloorDiv))
         .with(&builtin(90, (1, 14)).options(65).demands(&[AllAlike, Broadcasts(4)])
             .features(&[(2, (1, 14), In(0, F32)), (3, (2, 13), In(0, I8 | I16))]));
     FLOOR_MOD = binary!("tfl.floor_mod", F32 | I8 | I16 | I32 | I64)
