@@ -10,7 +10,7 @@ use crate::xla::call;
 
 const PRECISION: &str = "litesmith.precision";
 const SCALES: &str = "litesmith.scales";
-const REASON: &str = "litesmith.reason";
+const REASON: &str = litesmith_tfl::FLOAT_REASON;
 
 /// From the cheapest to the most exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

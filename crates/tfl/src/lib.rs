@@ -20,3 +20,6 @@ pub static DIALECT: Dialect =
     Dialect { attrs: syntax::ATTRS, canonical: passes::canonical::ALL, ..Dialect::new("tfl", ops::FAMILIES) };
 
 pub static DIALECTS: &[&Dialect] = &[&DIALECT, &quantfork::DIALECT];
+
+/// The attribute of an op that says why it computes in float, in a model that is otherwise quantized.
+pub const FLOAT_REASON: &str = "litesmith.reason";

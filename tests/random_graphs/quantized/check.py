@@ -46,12 +46,20 @@ def mode_of(seed):
 
 
 def aborts_reference(operator):
-    """The limits of the 8-bit reference kernels that only tflite-micro uses by default."""
+    """Of these, LiteRT runs other kernels by default."""
+    if operator.is_hybrid():
+        return operator.operands[1].type == TYPES.INT4
     if operator.name not in ("softmax", "log_softmax") or operator.operands[0].type == TYPES.INT16:
         return False
     logits, is_narrow_softmax = operator.operands[0], operator.name == "softmax" and operator.result.type != TYPES.INT16
     beta = operator.op.builtinOptions.beta if operator.name == "softmax" else 1
     return logits.shape[-1] >= (512 if is_narrow_softmax else 4096) or logits.quantization.scale[0] * beta <= 2**-26
+
+
+def is_defined(operator, operands):
+    """What a kernel makes of a float that no int32 holds depends on the processor."""
+    largest = 2**30 * float(operator.result.quantization.scale[0]) if operator.name == "quantize" else np.inf
+    return all((np.abs(np.float64(operand)) < largest).all() for operand in operands if operand.dtype == np.float32)
 
 
 class Checker:
@@ -122,8 +130,7 @@ class Checker:
                 raise Wrong(f"the output is {result.dtype}{result.shape}, not {expected.dtype}{expected.shape}")
 
         operands = {operator: [traced[index] for index in operator.inputs] for operator in compared}
-        # Kernels differ on these by platform.
-        operands = {operator: own for operator, own in operands.items() if all(np.isfinite(x).all() for x in own)}
+        operands = {operator: own for operator, own in operands.items() if is_defined(operator, own)}
         if operands:
             self.compare(operands, others)
         return list(operands)
@@ -148,9 +155,10 @@ class Checker:
 
         for operator, own in operands.items():
             result = ours[operator]
-            faults = {"the exact result": judge.against_exact(operator, own, result, exact[operator])}
+            faults = {}
             if operator in reference:
                 faults[REFERENCE] = judge.against_reference(operator, own, result, reference[operator])
+            faults["the exact result"] = judge.against_exact(operator, own, result, exact[operator])
             for runtime, results in theirs.items():
                 other = results[operator].reshape(result.shape)
                 faults[runtime] = judge.against_other_kernels(operator, own, result, other, exact[operator])

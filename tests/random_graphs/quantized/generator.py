@@ -33,15 +33,10 @@ class Value:
 class Program:
     """`text` is the MLIR, and `samples` holds the calibration samples and one more for each input."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, steps=None):
+        """`steps` builds the program and returns its result, in place of random steps."""
         self.rng, self.lines, self.inputs, self.samples, self.ops = np.random.default_rng(seed), [], [], [], []
-        if self.chance(LARGE_SHARE):
-            value = self.pick(LARGE_STEPS)(self)
-        else:
-            value = self.input([self.pick([1, 1, 2]), *(self.pick([1, 2, 3, 5, 8, 17]) for _ in range(3))])
-            for _ in range(self.pick([0, 0, 1, 1, 2, 3])):
-                value = self.pick(STEPS)(self, value)
-            value = self.pick(STEPS + LAST_STEPS)(self, value)
+        value = (steps or random_steps)(self)
         arguments = ", ".join(f"{input.name}: {input.type}" for input in self.inputs)
         header = f"func.func @main({arguments}) -> {value.type} {{"
         self.text = "\n".join([header, *self.lines, f"return {value.name} : {value.type}", "}"])
@@ -69,8 +64,8 @@ class Program:
         }
         return kinds[kind or self.pick(["normal", "uniform", *kinds])]()
 
-    def input(self, shape, kind=None):
-        samples = self.numbers([CALIBRATION_SAMPLES, *shape], kind) * self.magnitude()
+    def input(self, shape, kind=None, magnitude=None):
+        samples = self.numbers([CALIBRATION_SAMPLES, *shape], kind) * (magnitude or self.magnitude())
         extremes = [samples.min(), samples.max()]
         last = self.rng.choice(self.pick([extremes, extremes[:1], extremes[1:]]), shape) * OVERSHOOT
         self.samples.append(np.float32([*samples, last]))
@@ -93,10 +88,11 @@ class Program:
     def weights(self, shape, kind=None):
         return self.constant(self.numbers(shape, kind) * self.magnitude() / math.sqrt(math.prod(shape[1:])))
 
+    def no_value(self):
+        return self.line('"tfl.no_value"() {value} : ()', [], "none")
+
     def bias(self, channels):
-        if self.chance(0.4):
-            return self.line('"tfl.no_value"() {value} : ()', [], "none")
-        return self.weights([channels])
+        return self.no_value() if self.chance(0.4) else self.weights([channels])
 
     def op(self, name, operands, shape, element="f32", **attributes):
         self.ops.append(name)
@@ -273,6 +269,15 @@ def long_resize(p):
     side = p.pick([1, 20, 50, 128, 300])
     new_side = p.pick([3 * side, 2 * side, 5 * side + 1, side // 3 + 1, 1500])
     return resize(p, p.input([1, 2, side, 1]), [p.pick([2, 5]), new_side], "resize_bilinear")
+
+
+def random_steps(p):
+    if p.chance(LARGE_SHARE):
+        return p.pick(LARGE_STEPS)(p)
+    value = p.input([p.pick([1, 1, 2]), *(p.pick([1, 2, 3, 5, 8, 17]) for _ in range(3))])
+    for _ in range(p.pick([0, 0, 1, 1, 2, 3])):
+        value = p.pick(STEPS)(p, value)
+    return p.pick(STEPS + LAST_STEPS)(p, value)
 
 
 STEPS = [

@@ -7,8 +7,8 @@ use litesmith_ir::{Attr, Location, Module, Op, OpDef, Pass, Result, Session, Ste
 use litesmith_tensor::Granularity;
 use litesmith_tfl::ops::{CUSTOM, DEQUANTIZE, EMBEDDING_LOOKUP, QUANTIZE, TRANSPOSE_CONV};
 
+use super::hybrid;
 use super::propagate::shares_one_grid;
-use super::sums::overflows_as_hybrid;
 use crate::pairs::{self, float_operands, float_results};
 use crate::precision::{Precision, wants_integers};
 use crate::weights::{self, CustomOps};
@@ -57,7 +57,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         }
         let weights_only = weights_only
             || Precision::of(module, op) == Some(Precision::WeightsOnly)
-            || overflows_as_hybrid(module, op);
+            || hybrid && hybrid::overflows(module, op)?;
         let hybrid = hybrid && !weights_only;
         // These two gain from integer weights unless told otherwise: the one in size, the other in speed.
         if hybrid || module.is(op, &EMBEDDING_LOOKUP) || module.is(op, &TRANSPOSE_CONV) && !weights_only {

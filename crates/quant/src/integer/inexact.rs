@@ -3,7 +3,6 @@
 //! It runs once the scales are marked and while the ops still compute in float. So an op stays in float by
 //! changing its precision, and gets other scales by a conversion.
 
-use litesmith_ir::def::QuantRule;
 use litesmith_ir::{Module, Op, Pass, Result, Session, Step};
 use litesmith_tfl::ops::{MEAN, REDUCE_PROD, RESIZE_BILINEAR};
 
@@ -43,6 +42,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
             None => {
                 tables::narrow_input(module, op);
                 sums::coarsen_terms(module, op);
+                sums::coarsen_factors(module, op);
             }
         }
     }
@@ -73,7 +73,7 @@ fn obstacle(
         "LiteRT's integer kernel rounds after each factor"
     } else if def == &MEAN && !prefers_integers && sums::is_unbounded_mean(module, op) {
         "its 16-bit kernel overflows from 65,536 elements, and their number is dynamic"
-    } else if def.quant != QuantRule::Float && sums::must_overflow(module, op) {
+    } else if sums::must_overflow(module, op) {
         "its sums do not fit in the 32 bits of LiteRT's integer kernel"
     } else {
         return Ok(None);

@@ -14,6 +14,7 @@ use crate::pairs;
 
 pub(super) const FITTINGS: &[Rewrite] = rewrites![
     coarsen_result: [],
+    drop_unreachable_bound: [AVERAGE_POOL_2D, MAX_POOL_2D],
     add_wide_bias: [FULLY_CONNECTED],
     resize_by_products: [RESIZE_BILINEAR],
     rescale_in_general: [ADD, SUB],
@@ -100,6 +101,19 @@ fn coarsen_result(ir: &mut Rewriter, op: Op) -> Match {
     ir.place = Place::After(op);
     let converted = pairs::quantize(ir, result, fine.clone());
     uses.into_iter().for_each(|used| ir.set_operand(used.op, used.index(), converted));
+    Ok(())
+}
+
+/// A pool has its input's scale, on which the level of an activation's bound may not fit in 32 bits.
+fn drop_unreachable_bound(ir: &mut Rewriter, op: Op) -> Match {
+    let grid = ir.ty(ir.result(op)).quantization().or_skip()?;
+    let (bound, unbounded) = match ir.op(op).str(ACTIVATION)? {
+        "RELU6" => (6.0, "RELU"),
+        "RELU_N1_TO_1" => (1.0, "NONE"),
+        _ => return expect(false),
+    };
+    require(bound / grid.scales[0] > LARGEST_UNCLAMPED, "the kernel can hold the bound")?;
+    ir.set_attr(op, ACTIVATION, unbounded);
     Ok(())
 }
 

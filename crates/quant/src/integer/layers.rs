@@ -15,8 +15,8 @@ use crate::precision::{Scales, wants_integers};
 
 /// Half of int32's range is left for the products that are added to a bias.
 pub(crate) const LARGEST_BIAS: f64 = (i32::MAX / 2) as f64;
-/// LiteRT's 16-bit kernels rescale sums of up to 48 bits.
-const LARGEST_WIDE_BIAS: f64 = (1u64 << 40) as f64;
+/// The kernels take a factor below 2^-32 for zero, and would so lose a bias of more steps than this.
+const LARGEST_WIDE_BIAS: f64 = (1u64 << 31) as f64;
 
 /// Gives each constant operand that needs one a grid that covers it.
 pub(super) fn mark_constants(module: &mut Module, settings: Settings) -> Result<()> {

@@ -4,6 +4,7 @@
 mod defaults;
 mod finish;
 mod fuse;
+mod hybrid;
 mod import;
 mod inexact;
 mod kernel_limits;

@@ -3,15 +3,15 @@
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, expect, require};
 use litesmith_ir::{Module, Op, OpRef, Result, Type};
-use litesmith_tensor::{DType, Granularity, Quantization, Tensor};
-use litesmith_tfl::ops::{AVERAGE_POOL_2D, L2_NORMALIZATION, MEAN, SOFTMAX, SUM};
+use litesmith_tensor::{DType, Quantization, Tensor};
+use litesmith_tfl::ops::{AVERAGE_POOL_2D, BATCH_MATMUL, L2_NORMALIZATION, MEAN, SOFTMAX, SUM};
 
 use crate::grid::{Range, for_sums};
 use crate::pairs::{self, grid_after, grid_before};
 
 /// Half of the range. The rest is for a bias, or for inputs that reach further than the samples.
 pub(super) const LARGEST_SUM: f64 = (1u32 << 30) as f64;
-const INT32_RANGE: f64 = i32::MAX as f64;
+pub(super) const INT32_RANGE: f64 = i32::MAX as f64;
 
 /// How many steps from zero the stored values reach.
 pub(super) fn largest_level(grid: &Quantization) -> f64 {
@@ -59,6 +59,7 @@ pub(super) fn largest_sums(op: OpRef, weights: &Tensor, input: &Quantization) ->
             *negative -= f64::from(value.min(0.0));
         }
     }
+    weights.release_pages();
     let above = (input.max - input.zero_points[0]) as f64;
     let below = (input.zero_points[0] - input.min) as f64;
     let largest = |(positive, negative): (f64, f64)| {
@@ -115,35 +116,40 @@ pub(super) fn coarsen_terms(module: &mut Module, op: Op) {
         return;
     }
     let scale = input.scales[0] * largest_sum / LARGEST_SUM;
-    let coarse = Quantization::per_tensor(
-        input.bits,
-        input.signed,
-        scale,
-        if input.signed { 0 } else { input.zero_points[0] },
-    );
+    // Pooling sums the stored integers, to which a zero point would add.
+    let zero_point = if input.signed { 0 } else { input.zero_points[0] };
+    let coarse = Quantization::per_tensor(input.bits, input.signed, scale, zero_point);
     pairs::convert_operand(module, op, 0, coarse.clone());
     if module.is(op, &AVERAGE_POOL_2D) {
         pairs::attach(module, result, coarse, |_, _| true);
     }
 }
 
-/// Whether a layer with marked weights could overflow if it rounded its float input to 8 bits as it runs.
-pub(super) fn overflows_as_hybrid(module: &Module, op: Op) -> bool {
-    let QuantRule::Affine { weights, .. } = module.def(op).quant else { return false };
-    let weights = module.operand(op, weights);
-    let Some(own) = grid_before(module, weights) else { return false };
-    let largest_step = f64::from(u8::MAX);
-    let is_long = |count: f64| count * largest_step * largest_level(own) > INT32_RANGE;
-    if matches!(own.granularity, Granularity::Blocks(_)) || !term_count(module.op(op)).is_some_and(is_long) {
-        return false;
+/// The same for the factors of an 8-bit product of two activations.
+pub(super) fn coarsen_factors(module: &mut Module, op: Op) {
+    let Some(largest_sum) = largest_computed_sum(module, op).filter(|_| module.is(op, &BATCH_MATMUL)) else {
+        return;
+    };
+    if largest_sum <= INT32_RANGE || largest_sum.is_infinite() {
+        return;
     }
-    // The sums are largest for inputs of one sign.
-    let input = Quantization::per_tensor(8, false, 1.0, 0);
-    let sums = pairs::rounded_constant(module, weights)
-        .and_then(|(_, data)| largest_sums(module.op(op), &data, &input).ok());
-    sums.is_some_and(|sums| {
-        sums.iter().zip(own.scales.iter().cycle()).any(|(sum, scale)| sum / scale > INT32_RANGE)
-    })
+    let factor = (largest_sum / LARGEST_SUM).sqrt();
+    for index in [0, 1] {
+        let Some(fine) = grid_before(module, module.operand(op, index)) else { continue };
+        let coarse = Quantization { scales: vec![fine.scales[0] * factor], ..fine.clone() };
+        pairs::convert_operand(module, op, index, coarse);
+    }
+}
+
+/// A bound on the sums of a marked 8-bit layer whose weights are computed. A dynamic depth makes it infinite.
+fn largest_computed_sum(module: &Module, op: Op) -> Option<f64> {
+    let QuantRule::Affine { input, weights, .. } = module.def(op).quant else { return None };
+    let (input, weights) = (module.operand(op, input), module.operand(op, weights));
+    let (input_grid, weights_grid) = (grid_before(module, input)?, grid_before(module, weights)?);
+    let count = term_count(module.op(op)).unwrap_or(f64::INFINITY);
+    let is_computed = pairs::rounded_constant(module, weights).is_none();
+    (input_grid.bits <= 8 && is_computed)
+        .then(|| count * largest_level(input_grid) * largest_level(weights_grid))
 }
 
 /// Whether `op` is a 16-bit mean of an unknown number of elements.
@@ -156,18 +162,18 @@ pub(super) fn is_unbounded_mean(module: &Module, op: Op) -> bool {
 pub(super) fn must_overflow(module: &Module, op: Op) -> bool {
     let grid = |index: usize| grid_before(module, module.operand(op, index));
     if let QuantRule::Affine { input, weights, .. } = module.def(op).quant {
-        let output = module.results(op).first().and_then(|&result| grid_after(module, result));
-        let (Some(input), Some(own), Some(output)) = (grid(input), grid(weights), output) else {
-            return false;
+        return match largest_computed_sum(module, op) {
+            // The range of the result then says how large the sums were.
+            Some(f64::INFINITY) => {
+                let step = |index: usize| grid(index).map_or(1.0, |grid| grid.scales[0]);
+                let output = module.results(op).first().and_then(|&result| grid_after(module, result));
+                output.is_some_and(|output| {
+                    Range::of(output).magnitude() > LARGEST_SUM * step(input) * step(weights)
+                })
+            }
+            Some(largest_sum) => largest_sum > INT32_RANGE && !module.is(op, &BATCH_MATMUL),
+            None => false,
         };
-        let is_computed = pairs::rounded_constant(module, module.operand(op, weights)).is_none();
-        let largest_result = Range::of(output).magnitude() / (input.scales[0] * own.scales[0]);
-        let largest_sum =
-            term_count(module.op(op)).map(|count| count * largest_level(input) * largest_level(own));
-        return input.bits <= 8
-            && is_computed
-            && largest_result > LARGEST_SUM
-            && largest_sum.is_none_or(|sum| sum > LARGEST_SUM);
     }
     let row = module.op(op).operand_type(0).shape().and_then(<[i64]>::last);
     let Some((&row, input)) = row.zip(grid(0)) else { return false };

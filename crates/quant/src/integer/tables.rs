@@ -4,7 +4,7 @@
 //! `log` does near zero, is far off there.
 
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Attrs, Meaning, Module, Op, Result, Value};
+use litesmith_ir::{Attrs, Meaning, Module, Op, Result, Type, Value};
 use litesmith_kernels::statistics::bin_bounds;
 use litesmith_kernels::tables::Softmax;
 use litesmith_ops::Unary;
@@ -37,10 +37,8 @@ pub(super) fn snr(module: &Module, op: Op, statistics: &Statistics) -> Result<Op
     } else if let Some(function) = tabulated_function(module, op)?
         && let Some(seen) = seen(unrounded(module, module.operand(op, 0)))
     {
-        let input = narrowed_input(module, op)
-            .and_then(|grid| litesmith_ir::Type::quantized(grid).quantization())
-            .unwrap_or(input);
-        curve_noise(function, seen, input, output)?
+        let narrowed = narrowed_input(module, op).and_then(|grid| Type::quantized(grid).quantization());
+        curve_noise(function, seen, narrowed.unwrap_or(input), output)?
     } else {
         None
     };

@@ -123,8 +123,8 @@ impl Axis {
         let (varying, constant): (Vec<usize>, Vec<usize>) =
             free.into_iter().partition(|&index| self.0[index].variation().is_some());
         // A constant's error counts against its size, or against all that varies if that is more.
-        let constants =
-            (!constant.is_empty()).then(|| (self.total(&constant).squares + self.own_variation(&varying), constant));
+        let constants = (!constant.is_empty())
+            .then(|| (self.total(&constant).squares + self.own_variation(&varying), constant));
         let others = self.by_scale(varying).into_iter().map(|group| (self.own_variation(&group), group));
         let quantity = |(signal, mut indices): (f64, Vec<usize>)| {
             indices.sort_unstable();

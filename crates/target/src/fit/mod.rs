@@ -25,16 +25,16 @@ pub(crate) const MOST_PARTS: usize = 10;
 
 /// The first few keep each element's arithmetic, so they may come before quantization. The last change types.
 const REWRITES: &[&[Rewrite]] = &[
+    softmax::REWRITES,
     loops::REWRITES,
     layers::REWRITES,
     movement::REWRITES,
     axes::REWRITES,
     formulas::QUANTIZABLE,
     formulas::REWRITES,
-    softmax::REWRITES,
     types::REWRITES,
 ];
-const QUANTIZABLE_LISTS: usize = 5;
+const QUANTIZABLE_LISTS: usize = 6;
 
 pub static FIT_TO_TARGET: Pass = Pass {
     options: &[
@@ -70,7 +70,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         return Ok(());
     }
     session.remarks.extend(types::growth(&fired, runtime));
-    Driver::new(&[RESHAPES, softmax::CLEAN_UP]).without_folding().run(module, session)
+    Driver::new(&[RESHAPES]).without_folding().run(module, session)
 }
 
 /// Takes `op` to the best goal within reach. Returns the names of the rewrites that did so.
@@ -85,13 +85,19 @@ fn improve(
         runtime.goals().iter().flat_map(|goal| searches.iter().map(move |own| (goal, own)))
     {
         let mut search = Search { runtime, goal, rewrites, open: Vec::new(), fired: Vec::new() };
-        if module.is_erased(op) || module.is_dead(op) || search.check(module, op).is_ok() {
+        if module.is_erased(op) || module.is_dead(op) {
             break;
         }
+        let Err(fault) = search.check(module, op) else { break };
+        let (first_new, was_quantized) = (module.op_capacity(), module.op(op).is_quantized());
         let subject = session.explains().then(|| module.op(op).describe());
         for rewrite in search.candidates(module, op) {
             match search.attempt(module, op, rewrite) {
                 Ok(()) => {
+                    if was_quantized {
+                        let reason = format!("on {}, {}", runtime.describe(), fault.message());
+                        types::explain_float(module, first_new, &reason);
+                    }
                     search.fired.iter().for_each(|name| session.record_fired(name, subject.clone()));
                     return search.fired;
                 }

@@ -5,7 +5,6 @@ use litesmith_tensor::Quantization;
 use super::build::*;
 
 pub static REWRITES: &[Rewrite] = rewrites![widen_probabilities: [SOFTMAX]];
-pub static CLEAN_UP: &[Rewrite] = rewrites![read_wide_probabilities: [DEQUANTIZE]];
 
 /// The only 16-bit result that the kernel for 8-bit logits gives.
 fn wide_probabilities() -> Type {
@@ -21,12 +20,4 @@ fn widen_probabilities(ir: &mut Rewriter, op: Op) -> Match {
     let wide = ir.build_as(&SOFTMAX, &[logits], attrs, narrow.with_element(wide_probabilities()))?;
     let converted = quantize(ir, wide, narrow)?;
     ir.replace(op, converted)
-}
-
-/// dequantize(quantize(softmax in 16 bits))  =>  dequantize(softmax in 16 bits)
-fn read_wide_probabilities(ir: &mut Rewriter, op: Op) -> Match {
-    let [wide] = operands_of(ir, ir.operand(op, 0), &QUANTIZE)?;
-    expect(ir.producer(wide, &SOFTMAX).is_ok() && ir.ty(wide).element() == wide_probabilities())?;
-    ir.set_operand(op, 0, wide);
-    Ok(())
 }

@@ -1,11 +1,12 @@
 //! Computing in float where a runtime has no kernel for an op's types.
 
-use litesmith_ir::Diagnostic;
 use litesmith_ir::def::QuantRule;
+use litesmith_ir::{Diagnostic, Module};
 use litesmith_tfl::builtin::Builtin;
 
 use super::build::*;
 use crate::Runtime;
+use crate::runtime::is_operator;
 
 pub static REWRITES: &[Rewrite] = rewrites![
     widen_weights_at_load: [],
@@ -23,6 +24,15 @@ pub(super) fn growth(fired: &[&str], runtime: Runtime) -> Option<Diagnostic> {
     );
     let help = Some("quantize the float model with `--quantize int8`".into());
     (count > 0).then(|| Diagnostic { help, ..Diagnostic::warning(message) })
+}
+
+/// Gives the float ops from `first_new` on, which stand for a quantized one, the reason that reports name.
+pub(super) fn explain_float(module: &mut Module, first_new: usize, reason: &str) {
+    for op in module.ops_created_since(first_new) {
+        if !module.is_erased(op) && is_operator(module, op) && !module.op(op).is_quantized() {
+            module.set_attr(op, litesmith_tfl::FLOAT_REASON, reason);
+        }
+    }
 }
 
 fn is_quantized(ir: &Rewriter, value: Value) -> bool {
@@ -81,7 +91,18 @@ fn compute_in_float(ir: &mut Rewriter, op: Op) -> Match {
     expect(ir.op(op).is_quantized() && ir.def(op).meaning.is_some() && !has_state)?;
     widen_operands(ir, op, |ir, value| widened(ir, value).or_else(|_| dequantize(ir, value)))?;
     let is_narrow = |ty: Type| ty.quantization().is_some();
-    replace_in_float(ir, op, is_narrow, quantize)
+    let is_unbounded = ir.is(op, &LOG) || ir.is(op, &EXP);
+    replace_in_float(ir, op, is_narrow, if is_unbounded { clamp_and_quantize } else { quantize })
+}
+
+/// `quantize` overflows on a value such as `log(0)`, where the integer kernel saturates.
+fn clamp_and_quantize(ir: &mut Rewriter, value: Value, ty: Type) -> Match<Value> {
+    let grid = ty.quantization().or_skip()?;
+    let is_log = ir.producer(value, &LOG).is_ok();
+    let (def, level) = if is_log { (&MAXIMUM, grid.min) } else { (&MINIMUM, grid.max) };
+    let bound = ir.make_scalar(DType::F32, (level - grid.zero_points[0]) as f64 * grid.scales[0])?;
+    let clamped = ir.build(def, &[value, bound], attrs![])?;
+    quantize(ir, clamped, ty)
 }
 
 /// Replaces `op`, whose operands are floats by now, by one that gives floats too, which `narrow` takes back.

@@ -110,9 +110,12 @@ pub(super) fn fine_steps(op: OpRef) -> Result<()> {
 /// The 8-bit kernels sum a term of up to 1 for each class, with 12 bits before the point. An 8-bit softmax
 /// aborts at a smaller sum already, as it would have to shift by more than 31 bits.
 pub(super) fn few_classes(op: OpRef) -> Result<()> {
+    const OVERFLOWING: i64 = 4096;
+    const ABORTING: i64 = 512;
     let is_narrow = |ty: Type| ty.quantization().is_some_and(|grid| grid.bits == 8);
-    let too_many = if op.def() == &SOFTMAX && is_narrow(op.result_type(0)?) { 512 } else { 4096 };
     let classes = shape(op, 0).last().copied().unwrap_or(1);
+    let shifts_too_far = op.def() == &SOFTMAX && is_narrow(op.result_type(0)?);
+    let too_many = if shifts_too_far && classes < OVERFLOWING { ABORTING } else { OVERFLOWING };
     ensure!(
         !is_narrow(op.operand_type(0)) || classes < too_many,
         "its 8-bit kernel overflows from {too_many} classes, and it has {classes}"

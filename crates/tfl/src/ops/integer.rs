@@ -121,6 +121,7 @@ fn sums_in_64_bits(op: OpRef) -> bool {
     let is_wide = match accumulator.and_then(|ty| ty.storage()) {
         Some(DType::I64) => true,
         Some(DType::I32) => false,
+        // Only the reference kernel gives a dense layer without a bias 64 bits, and users run the default one.
         _ => op.def() != &super::FULLY_CONNECTED,
     };
     is_wide && In(input, QI16).holds(op)
