@@ -8,8 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import model_metadata as meta
 import numpy as np
 import tensorflow as tf
+import test_foreign_files
 import test_tf_ops
 import test_tfl_ops
 import test_tflite_files
@@ -91,6 +93,13 @@ def emitted(litesmith, models, form):
     return [done.stdout for done in runs if done.returncode == 0]
 
 
+def described(companions):
+    """The .tflite file, with model metadata and labels."""
+    tensors = [test_foreign_files.described_tensor("scores", "kinds.txt")]
+    data = meta.encode({meta.SUBGRAPHS: [{meta.INPUTS: tensors, meta.OUTPUTS: tensors}]})
+    return test_foreign_files.with_metadata(companions / "model.tflite", companions, data).read_bytes()
+
+
 def write_corpus(litesmith, folder):
     (companions := folder / "companions").mkdir(parents=True)
     write_companions(litesmith, companions)
@@ -99,7 +108,11 @@ def write_corpus(litesmith, folder):
     corpus = {
         "mlir": [*tfl[::3], *pass_tests(), *emitted(litesmith, jax + graphs, "mlir")],
         "bytecode": [*jax, *emitted(litesmith, jax[::2] + tfl[::9], "bytecode")],
-        "tflite": [(companions / "model.tflite").read_bytes(), *emitted(litesmith, tfl, "tflite")],
+        "tflite": [
+            (companions / "model.tflite").read_bytes(),
+            described(companions),
+            *emitted(litesmith, tfl, "tflite"),
+        ],
         "graph_def": graphs,
         "saved_model": [(saved / "saved_model.pb").read_bytes()],
         "checkpoint": [(saved / INDEX).read_bytes() + b"<shard>" + (saved / SHARD).read_bytes()],

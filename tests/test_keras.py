@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from ai_edge_litert.interpreter import Interpreter
+from quantized_models import decibels
 from saved_models import assert_same_answers, convert, inspect, noise, ops_of, whole
 
 IMAGE, STEPS, IDS = noise(2, 12, 12, 4), noise(2, 7, 5), whole(2, 7, low=0, high=4)
@@ -134,10 +136,50 @@ def test_a_fixed_input_shape_leaves_no_shape_arithmetic(litesmith, tmp_path):
     assert "shape" in ops_of(litesmith, convert(litesmith, source))
     model = convert(litesmith, source, "--input-shape", "x=2,7")
     assert not ops_of(litesmith, model).keys() & {"shape", "pack", "reduce_prod", "range"}
-    assert [signature["outputs"][0]["shape"] for signature in inspect(litesmith, model)["signatures"]] == [
-        [2, 7, 8]
-    ] * 2
-    assert_same_answers(model, source, [("serve", {"x": IDS}), ("serving_default", {"x": IDS})])
+    assert [signature["outputs"][0]["shape"] for signature in inspect(litesmith, model)["signatures"]] == [[2, 7, 8]]
+    assert_same_answers(model, source, [("serving_default", {"x": IDS})])
+
+
+def keys_of(model):
+    return sorted(Interpreter(str(model)).get_signature_list())
+
+
+@pytest.mark.parametrize("endpoint", ["serve", "predict"])
+def test_an_export_has_one_signature(litesmith, tmp_path, endpoint):
+    model, archive = keras.Sequential([keras.Input((5,)), keras.layers.Dense(2)]), keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint(endpoint, lambda x: model(x), [tf.TensorSpec((None, 5), name="x")])
+    archive.write_out(str(source := tmp_path / "saved_model"), verbose=False)
+    assert keys_of(convert(litesmith, source, "--verify")) == ["serving_default"]
+    assert keys_of(convert(litesmith, source, "--signature", endpoint)) == [endpoint]
+    both = convert(litesmith, source, "--signature", endpoint, "--signature", "serving_default")
+    assert keys_of(both) == [endpoint, "serving_default"]
+
+
+def test_keys_that_the_user_gave_one_function_all_stay(litesmith, tmp_path):
+    function = tf.function(lambda x: x + 1).get_concrete_function(tf.TensorSpec((2,)))
+    source = tmp_path / "saved_model"
+    tf.saved_model.save(tf.Module(), str(source), signatures={"serving_default": function, "predict": function})
+    assert keys_of(convert(litesmith, source)) == ["predict", "serving_default"]
+
+
+@pytest.mark.parametrize(("policy", "output"), [("mixed_float16", np.float16), ("mixed_bfloat16", np.float32)])
+def test_mixed_precision_is_dropped_for_quantization(litesmith, tmp_path, policy, output):
+    build = chain(
+        lambda L: [L.Conv1D(8, 3, dtype=policy), L.BatchNormalization(dtype=policy), L.Dense(8, "gelu", dtype=policy)]
+    )
+    source = exported(keras, tmp_path, build, STEPS.shape[1:])
+    np.savez(tmp_path / "samples.npz", x=noise(32, 2, 7, 5))
+    flags = ["--quantize", "int8", "--calibration", tmp_path / "samples.npz"]
+    model = convert(litesmith, source, *flags)
+    ops = ops_of(litesmith, model)
+    assert (ops.get("cast", 0), ops["quantize"], ops["gelu"], "mul" in ops) == (output == np.float16, 1, 1, False)
+    (actual,) = Interpreter(str(model)).get_signature_runner()(x=STEPS).values()
+    loaded = tf.saved_model.load(str(source))
+    expected = np.float32(loaded.serve(STEPS))
+    assert actual.dtype == output and decibels(expected, actual) > 28
+    assert "cast" not in ops_of(litesmith, convert(litesmith, source, *flags, "--strict", "--io-type", "int8"))
+    assert ops_of(litesmith, convert(litesmith, source))["cast"] > 1
 
 
 @both_versions

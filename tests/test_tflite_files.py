@@ -1,5 +1,6 @@
 """Reading and writing .tflite files: nothing is lost, and LiteRT runs what we write."""
 
+import json
 import subprocess
 import sys
 import zipfile
@@ -172,15 +173,42 @@ def test_equal_weights_are_stored_once_and_aligned(tool, flags):
     y = Interpreter(str(path)).get_signature_runner("serve")(x=x)["y"]
     np.testing.assert_allclose(y, x @ WEIGHTS.T @ WEIGHTS.T, atol=1e-3)
     assert tool.print(tool.through_text(path)) == tool.print(path)
+    assert metadata(unpack(path)).get(b"buffer_location") == (b"outside flatbuffers" if flags else None)
+    assert b"buffer_location" not in metadata(unpack(tool.through_text(path)))
 
 
 @pytest.mark.parametrize(
-    ("kind", "version", "release"), [("f32", 1, b"1.5.0"), ("qi8", 4, b"1.14.0"), ("f32+qi8", 12, b"2.17.0")]
+    ("kind", "version", "release"), [("f32", 1, b"1.5.0"), ("qi8", 4, b"2.10.0"), ("f32+qi8", 12, b"2.17.0")]
 )
 def test_versions_are_the_lowest_that_serve(tool, kind, version, release):
     model = unpack(tool.write(Program("fully_connected", "T[1,8] W0[4,8] B[4] -> V[1,4]", DENSE, kind).text()))
     assert model.operatorCodes[0].version == version
     assert metadata(model)[b"min_runtime_version"].rstrip(b"\0") == release
+
+
+def test_each_version_of_an_op_has_its_own_code(tool):
+    text = f"""
+    func.func @main(%x: tensor<2xf32>, %n: tensor<2xi64>) -> (tensor<2xf32>, tensor<2xi64>) {{
+      %0 = tfl.add %x, %x {NONE} : tensor<2xf32>
+      %1 = tfl.add %n, %n {NONE} : tensor<2xi64>
+      %2 = tfl.add %0, %x {NONE} : tensor<2xf32>
+      return %2, %1 : tensor<2xf32>, tensor<2xi64>
+    }}"""
+    model = unpack(tool.write(text))
+    assert [model.operatorCodes[op.opcodeIndex].version for op in model.subgraphs[0].operators] == [1, 4, 1]
+    assert len(model.operatorCodes) == 2
+
+
+def test_the_declared_release_is_the_oldest_that_inspect_accepts(tool):
+    """The kernel learnt to reverse several axes with no new version of the op."""
+    source = tool.write(Program("reverse_v2", "T[2,3] [0,1] -> T[2,3]", "", "f32").text())
+    tool.call("convert", source, "-o", "converted.tflite")
+    tool.call("opt", source, "-o", "copied.tflite")
+    for path in (source, source.with_name("converted.tflite"), source.with_name("copied.tflite")):
+        assert metadata(unpack(path))[b"min_runtime_version"].rstrip(b"\0") == b"2.15.0"
+        for release, runs in [("2.14", False), ("2.15", True)]:
+            inspected = tool.call("inspect", path, "--json", "--runtime-version", release, check=False)
+            assert json.loads(inspected.stdout)["fit"]["runs"] == runs
 
 
 @pytest.mark.parametrize(

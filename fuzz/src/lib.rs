@@ -34,6 +34,10 @@ fn options_for(bytes: &[u8], file: &Path) -> ConvertOptions {
         2 => options.verify = has_small_inputs(file),
         _ => {}
     }
+    // Other types for the inputs and outputs make the model metadata follow.
+    if options.quantize.default_range.is_some() && bytes.len() % 2 == 0 {
+        options.quantize.io_type = Some(litesmith::IoType::Uint8);
+    }
     options
 }
 

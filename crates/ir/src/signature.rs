@@ -8,6 +8,8 @@ const KEYS: &str = "tf_saved_model.exported_names";
 const INDEX_PATH: &str = "tf_saved_model.index_path";
 /// Marks a function that runs once, before the first call of any signature.
 pub const INITIALIZER: &str = "tf_saved_model.initializer_type";
+/// The key that callers get when they name none.
+pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
 
 #[derive(Clone, Debug)]
 pub struct Signature {

@@ -28,7 +28,8 @@ pub fn row(op: OpRef) -> Result<()> {
     limits(op)
 }
 
-pub(crate) fn well_formed(op: OpRef) -> Result<()> {
+/// Checks one op against its row, whatever its runtime takes.
+pub fn well_formed(op: OpRef) -> Result<()> {
     let def = op.def();
     all_ports(op, if def.limits.is_some() { |_, _| Ok(()) } else { Port::check })?;
     let regions = op.module.regions(op.id).len();

@@ -8,6 +8,7 @@ pub mod convert;
 pub mod copy;
 pub mod depthwise;
 pub mod fixed_point;
+pub mod gates;
 pub mod matmul;
 pub mod pool;
 pub mod quantize;

@@ -24,8 +24,8 @@ pub use calibration::{
 };
 pub use grid::Range;
 pub use integer::{
-    ADAPT_TRAINED_GRIDS, AVOID_INEXACT_KERNELS, DEFAULT_QUANT, IMPORT_STATS, MODIFY_IO_NODES, POST_QUANTIZE,
-    PREPARE_QUANTIZE, QUANTIZE_OPS, REMOVE_QDQ,
+    ADAPT_TRAINED_GRIDS, AVOID_INEXACT_KERNELS, DEFAULT_QUANT, FUSE_INTEGER_LSTM, IMPORT_STATS,
+    MODIFY_IO_NODES, POST_QUANTIZE, PREPARE_QUANTIZE, QUANTIZE_OPS, REMOVE_QDQ,
 };
 use litesmith_ir::{Dialect, Pass, PassOption};
 pub use precision::{Precision, Scales, has_kernel, is_layer};
@@ -38,7 +38,7 @@ pub use summary::{
     LeftInFloat, describe, float_weights, has_only_quantized_weights, is_quantized, kind_of, left_in_float,
     was_trained_for_integers,
 };
-pub use weights::{PREPARE_DYNAMIC_RANGE, USE_EMBEDDING_LOOKUP};
+pub use weights::{PREPARE_DYNAMIC_RANGE, USE_EMBEDDING_LOOKUP, WIDEN};
 
 pub static DIALECTS: &[&Dialect] = &[&xla::dialect::DIALECT];
 
@@ -49,6 +49,7 @@ pub static PASSES: &[&Pass] = &[
     &CORRECT_BIASES,
     &DEFAULT_QUANT,
     &EQUALIZE_CHANNELS,
+    &FUSE_INTEGER_LSTM,
     &IMPORT_STATS,
     &MODIFY_IO_NODES,
     &PLAN_PRECISION,
@@ -61,6 +62,7 @@ pub static PASSES: &[&Pass] = &[
     &SCALE_WIDE_COLUMNS,
     &USE_EMBEDDING_LOOKUP,
     &USE_MEAN,
+    &WIDEN,
 ];
 
 const fn option(name: &'static str, default: &'static str, about: &'static str) -> PassOption {

@@ -87,10 +87,11 @@ pub fn has_only_quantized_weights(module: &Module) -> bool {
     quantized().next().is_some() && quantized().all(|&value| module.constant(value).is_some())
 }
 
-/// Whether the module already stores quantized weights, or computes with quantized values.
+/// Whether the module computes with quantized values, or has quantized weights that cannot be widened again.
 pub fn is_quantized(module: &Module) -> bool {
     let converts = |op| module.is(op, &QUANTIZE) || module.is(op, &DEQUANTIZE);
     module.all_ops().into_iter().any(|op| !converts(op) && module.op(op).is_quantized())
+        && !crate::weights::can_widen_weights(module)
 }
 
 /// Whether a module, of any dialect, has the ops that quantization-aware training leaves, or is quantized StableHLO.

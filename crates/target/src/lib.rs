@@ -14,7 +14,7 @@ pub use c_array::CArray;
 pub use fit::FIT_TO_TARGET;
 use litesmith_ir::Pass;
 pub use misfits::{CHECK_TARGET, Misfit, misfits};
-pub use runtime::{Device, Runtime, parse_release};
+pub use runtime::{Device, Runtime, parse_release, write_options};
 pub use sizes::{FIX_BATCH, assume_stored_sizes};
 
 pub static PASSES: &[&Pass] = &[&CHECK_TARGET, &FIT_TO_TARGET, &FIX_BATCH];

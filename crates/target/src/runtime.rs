@@ -1,7 +1,9 @@
 //! Where a model is to run, and how well an op can do there.
 
 use litesmith_ir::{Module, Op, OpRef, PassOption, Result, Step, error, verify};
-use litesmith_tfl::builtin::{Builtin, Release};
+use litesmith_tfl::WriteOptions;
+use litesmith_tfl::builtin::{Builtin, FIRST_RELEASE, Release};
+use litesmith_tfl::ops::INTEGER_LSTM_RELEASE;
 
 use crate::support::{self, ethos, gpu, micro};
 
@@ -52,13 +54,20 @@ impl Device {
 
 /// From `2.14`, `v2.14` or `2.14.1`. Patch releases add no ops.
 pub fn parse_release(text: &str) -> Result<Release, String> {
-    const FIRST: Release = (1, 5);
     let numbers: Option<Vec<u8>> =
         text.trim().trim_start_matches('v').split('.').map(|number| number.parse().ok()).collect();
     match numbers.as_deref() {
-        Some(&[major, minor] | &[major, minor, _]) if (major, minor) >= FIRST => Ok((major, minor)),
+        Some(&[major, minor] | &[major, minor, _]) if (major, minor) >= FIRST_RELEASE => Ok((major, minor)),
         _ => Err("expected a release of TensorFlow Lite from 1.5 on, such as 2.14".into()),
     }
+}
+
+/// The options with which a file of `module` declares the oldest release that [`Runtime`] finds it to run on.
+pub fn write_options(module: &Module) -> WriteOptions {
+    // As in `Runtime::check`, the rules rely on the op being well formed.
+    let ops = operators(module).into_iter().map(|op| module.op(op)).filter(|&op| verify::row(op).is_ok());
+    let oldest_release = ops.filter_map(support::kernel_release).max().unwrap_or(FIRST_RELEASE);
+    WriteOptions { oldest_release, ..WriteOptions::default() }
 }
 
 impl Runtime {
@@ -84,6 +93,12 @@ impl Runtime {
             Some((major, minor)) => step.with(RELEASE.name, format!("{major}.{minor}")),
             None => Ok(step),
         }
+    }
+
+    /// Whether an 8-bit LSTM is best run as one op here.
+    pub fn has_integer_lstm(self) -> bool {
+        let is_recent = self.release.is_none_or(|release| release >= INTEGER_LSTM_RELEASE);
+        is_recent && matches!(self.device, None | Some(Device::Micro))
     }
 
     /// As messages name it.

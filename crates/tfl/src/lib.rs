@@ -10,8 +10,8 @@ mod sparsity;
 mod syntax;
 
 pub use file::{
-    INITIAL_SHAPE, IS_VARIABLE, METADATA, ReadOptions, WriteOptions, flexbuffer_options, is_tflite, read,
-    write, write_with,
+    INITIAL_SHAPE, IS_VARIABLE, METADATA, ReadOptions, UPDATE_METADATA, WriteOptions, flexbuffer_options,
+    is_tflite, read, write,
 };
 use litesmith_ir::Dialect;
 pub use passes::PASSES;

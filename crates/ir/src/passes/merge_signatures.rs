@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::signature::DEFAULT_SIGNATURE;
 use crate::{Endpoint, Module, Op, Pass, Signature, Value};
 
 pub static MERGE_SIGNATURES: Pass =
@@ -11,6 +12,20 @@ pub static MERGE_SIGNATURES: Pass =
         merge_equal_signatures(module);
         Ok(())
     });
+
+pub static KEEP_DEFAULT_SIGNATURE: Pass = Pass::new(
+    "keep-default-signature",
+    "Where a model's only function is `serving_default`, drop its other keys",
+    |module, _, _| {
+        if let [only] = &Signature::all(module)[..]
+            && only.has_key(DEFAULT_SIGNATURE)
+        {
+            Signature { key: Some(DEFAULT_SIGNATURE.into()), aliases: Vec::new(), ..only.clone() }
+                .write(module);
+        }
+        Ok(())
+    },
+);
 
 pub fn merge_equal_signatures(module: &mut Module) {
     let mut by_outline: FxHashMap<_, Vec<Signature>> = FxHashMap::default();

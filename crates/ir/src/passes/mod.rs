@@ -9,13 +9,14 @@ mod symbol_dce;
 pub use cse::CSE;
 pub use infer_shapes::{INFER_SHAPES, infer_shapes_strictly, refine_function};
 pub use inline::{INLINE, inline_calls};
-pub use merge_signatures::{MERGE_SIGNATURES, merge_equal_signatures};
+pub use merge_signatures::{KEEP_DEFAULT_SIGNATURE, MERGE_SIGNATURES, merge_equal_signatures};
 pub use symbol_dce::{SYMBOL_DCE, erase_unused_symbols};
 
 use crate::rewrite::Driver;
 use crate::{Pass, PassOption};
 
-pub static PASSES: &[&Pass] = &[&CANONICALIZE, &CSE, &INFER_SHAPES, &INLINE, &MERGE_SIGNATURES, &SYMBOL_DCE];
+pub static PASSES: &[&Pass] =
+    &[&CANONICALIZE, &CSE, &INFER_SHAPES, &INLINE, &KEEP_DEFAULT_SIGNATURE, &MERGE_SIGNATURES, &SYMBOL_DCE];
 
 pub static CANONICALIZE: Pass = Pass {
     options: &[PassOption {

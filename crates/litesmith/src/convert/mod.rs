@@ -125,7 +125,11 @@ fn convert_watched(
     let as_read = options.verify.then(|| module.clone());
     let findings = compile(model, &mut module, emit, options, &mut session)?;
     match emit {
-        Emit::Tflite | Emit::CArray => litesmith_tfl::write(&module, &mut progress::writing(file.file()))?,
+        Emit::Tflite | Emit::CArray => litesmith_tfl::write(
+            &module,
+            litesmith_target::write_options(&module),
+            &mut progress::writing(file.file()),
+        )?,
         Emit::Mlir => stablehlo::Form::Text.write(&module, file.file(), output)?,
         Emit::Bytecode => stablehlo::Form::Bytecode.write(&module, file.file(), output)?,
         Emit::SavedModel => unreachable!("it is a folder"),
@@ -157,6 +161,10 @@ fn compile(
     session: &mut Session,
 ) -> litesmith_ir::Result<Option<Findings>> {
     let outcome = progress::run(&passes(module, emit, options)?, module, session);
+    if let Some(options) = outcome.is_err().then(|| pipeline::keeping_loops(module, options)).flatten() {
+        (*module, *session) = (options.selection.read(model)?, self::session(&options)?);
+        return compile(model, module, emit, &options, session);
+    }
     let findings: Option<Findings> = session.take();
     let retry = |options: &ConvertOptions| {
         emit.check(options, &options.quantize)?;

@@ -134,8 +134,12 @@ fn pair_signatures(source: &Module, written: &Module) -> Result<Vec<Pair>> {
     let converted = Signature::all(written);
     let pair = |(position, signature): (usize, Signature)| {
         let twin = converted.iter().find(|twin| signature.keys().any(|key| twin.has_key(key)));
-        let twin =
-            twin.or(converted.get(position)).ok_or_else(|| error!("the written file lacks a signature"))?;
+        // Keras's copy of `serving_default` is not written.
+        let only = converted.first().filter(|_| converted.len() == 1);
+        let twin = twin
+            .or(converted.get(position))
+            .or(only)
+            .ok_or_else(|| error!("the written file lacks a signature"))?;
         let callable = |module, signature| {
             Callable::new(module, signature).map_err(|error| error.context("cannot verify"))
         };

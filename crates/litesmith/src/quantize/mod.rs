@@ -21,7 +21,7 @@ pub(crate) use left_in_float::REPORT_FLOAT;
 use litesmith_ir::{Pass, Result, Signature, ensure, error};
 use litesmith_quant::Precision;
 use litesmith_tensor::DType;
-pub(crate) use recipe::Recipe;
+pub(crate) use recipe::{APPLY_RECIPE, Recipe};
 pub(crate) use references::Measured;
 
 use crate::named::named;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Mode, litert_recipe, paths};
 
-pub(super) static APPLY_RECIPE: Pass = Pass {
+pub(crate) static APPLY_RECIPE: Pass = Pass {
     options: &[PassOption {
         name: "file",
         default: "",

@@ -43,8 +43,11 @@ fn export(job: &Job) -> Result<()> {
     for op in module.all_ops().into_iter().filter(|_| job.flags.has("strip-debug-info")) {
         module.set_location(op, litesmith_ir::Location::UNKNOWN);
     }
-    let options = WriteOptions { buffer_offsets: job.flags.has("use-buffer-offset") };
-    job.write(&|mut output| litesmith_tfl::write_with(&module, options, &mut output))
+    let options = WriteOptions {
+        buffer_offsets: job.flags.has("use-buffer-offset"),
+        ..litesmith_target::write_options(&module)
+    };
+    job.write(&|mut output| litesmith_tfl::write(&module, options, &mut output))
 }
 
 fn import(job: &Job) -> Result<()> {
@@ -53,6 +56,7 @@ fn import(job: &Job) -> Result<()> {
         outputs: job.flags.list("output-arrays"),
         prune: job.flags.has("experimental-prune-unreachable-nodes-unconditionally"),
         external_constants: job.flags.has("use-external-constant"),
+        declared_shapes: true,
     };
     job.print(&litesmith_tfl::read(job.input.clone(), &options).map_err(|error| error.context(job.name()))?)
 }

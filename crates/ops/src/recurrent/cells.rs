@@ -20,7 +20,7 @@ pub enum Cell {
 }
 
 /// From the input and the states to the new states.
-type Step = Box<dyn Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>>;
+pub(super) type Step = Box<dyn Fn(&Tensor, &[Tensor]) -> Result<Vec<Tensor>>>;
 
 struct Gate {
     input: Dense,

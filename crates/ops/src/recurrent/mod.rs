@@ -1,9 +1,12 @@
 //! LiteRT's recurrent layers, with its order of operands. After its outputs, each gives its new states.
 
 mod cells;
+mod integer_lstm;
 mod svdf;
 
 pub use cells::Cell;
+use cells::Step;
+pub use integer_lstm::IntegerLstm;
 use litesmith_ir::{Dim, Fact, Meaning, Result, ensure};
 use litesmith_tensor::{DType, Tensor};
 pub use svdf::Svdf;
@@ -57,11 +60,10 @@ impl Recurrent {
     fn run(
         &self,
         input: &Tensor,
-        weights: &[Tensor],
+        step: &Step,
         states: &mut Vec<Tensor>,
         is_backward: bool,
     ) -> Result<Tensor> {
-        let step = self.cell.prepare(weights, self.activation)?;
         let &[outer, inner, features] = input.shape() else {
             *states = step(input, states)?;
             return Ok(states[0].clone());
@@ -119,7 +121,8 @@ impl Meaning for Recurrent {
             let pick =
                 |indices: &[usize]| indices.iter().map(|&index| inputs[index].clone()).collect::<Vec<_>>();
             let mut states = pick(states);
-            outputs.push(self.run(&inputs[0], &pick(weights), &mut states, direction == 1)?);
+            let step = self.cell.prepare(&pick(weights), self.activation)?;
+            outputs.push(self.run(&inputs[0], &step, &mut states, direction == 1)?);
             new_states.extend(states);
         }
         if self.directions == (Directions::Both { merged: true }) {

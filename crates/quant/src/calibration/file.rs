@@ -13,7 +13,15 @@ use crate::layer::channel_count;
 
 /// The one key of the archive's metadata. Its value is the version, the model's fingerprint and the sample count.
 const KEY: &str = "litesmith.statistics";
-const VERSION: &str = "1";
+const VERSION: &str = "2";
+/// Has the same layout, but belongs to a graph whose half floats and 8-bit weights were not widened.
+const UNWIDENED_VERSION: &str = "1";
+
+/// The version, the fingerprint and the sample count.
+fn header_fields(bytes: &[u8]) -> Option<Vec<String>> {
+    let (_, header) = SafeTensors::read_metadata(bytes).ok()?;
+    Some(header.metadata().as_ref()?.get(KEY)?.split(' ').map(str::to_owned).collect())
+}
 
 /// Tells models apart by their ops, their shapes and the start of each constant.
 fn fingerprint(module: &Module) -> Result<String> {
@@ -69,25 +77,23 @@ impl Statistics {
         views.and_then(|views| safetensors::serialize(views, Some(about))).map_err(|fault| error!("{fault}"))
     }
 
+    /// Whether the file is for a model as it is before `tfl-widen-to-float32`.
+    pub fn predates_widening(bytes: &[u8]) -> bool {
+        header_fields(bytes).is_some_and(|fields| fields[0] == UNWIDENED_VERSION)
+    }
+
     /// Takes in a file that was made for `module`.
     pub fn add_bytes(&mut self, module: &Module, bytes: &[u8]) -> Result<()> {
         let foreign =
             || error!("it is not a whole file of statistics").help("`litesmith calibrate` writes one");
-        let (_, header) = SafeTensors::read_metadata(bytes).map_err(|_| foreign())?;
-        let about: Vec<&str> = header
-            .metadata()
-            .as_ref()
-            .and_then(|about| about.get(KEY))
-            .ok_or_else(foreign)?
-            .split(' ')
-            .collect();
+        let about = header_fields(bytes).ok_or_else(foreign)?;
         ensure!(
-            about[0] == VERSION,
+            [VERSION, UNWIDENED_VERSION].contains(&about[0].as_str()),
             "it has version {}, but this litesmith reads version {VERSION}",
             about[0]
         );
-        let &[_, model, samples] = &about[..] else { return Err(foreign()) };
-        if model != fingerprint(module)? {
+        let [_, model, samples] = &about[..] else { return Err(foreign()) };
+        if *model != fingerprint(module)? {
             return Err(error!("it holds the statistics of another model")
                 .help("calibrate this model, with the options and the litesmith that convert it"));
         }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::Statistics;
 use crate::groups::Groups;
-use crate::integer::recurrent;
+use crate::integer::{loops, recurrent};
 use crate::pairs::{float_constant, float_operands, float_results, is_float};
 use crate::precision::{Precision, has_kernel, is_layer, wants_integers};
 use crate::{constants, option};
@@ -29,6 +29,7 @@ const LARGE_TABLE: usize = 4096;
 fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
     let (bits, statistics) = (step.get("activation-number-of-bits")?, Statistics::of(session)?);
     ensure!(bits == 8 || bits == 16, "activations have 8 or 16 bits");
+    loops::plan(module, statistics, bits);
     let ops: Vec<Op> = module.all_ops().into_iter().filter(|&op| computes_in_float(module, op)).collect();
     let extreme = extreme_values(module, statistics)?;
     for &op in &ops {
@@ -48,7 +49,8 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
             |module, region| region.iter().any(|&op| is_root_of_variance(module, op)),
         );
     }
-    if ops.iter().any(|&op| is_layer(module, op)) {
+    // Where even normalization must be integer, so must the ops round a loop, which are next to no layer.
+    if step.flag("float-normalization")? && ops.iter().any(|&op| is_layer(module, op)) {
         let is_candidate =
             |precision: Option<Precision>| precision.is_some_and(|precision| precision.bits().is_some());
         keep_regions(module, &ops, "all around it is float", is_candidate, |module, region| {

@@ -9,6 +9,7 @@ use litesmith_tensor::{DType, Granularity, Quantization};
 use litesmith_tfl::ops::{DEQUANTIZE, QUANTIZE, RESHAPE, TRANSPOSE};
 
 use super::kernel_limits::{FITTINGS, least_scale};
+use super::states::INTEGER_STATES;
 use crate::grid::with_sign;
 use crate::option;
 use crate::pairs::{self, is_float};
@@ -32,7 +33,7 @@ pub static POST_QUANTIZE: Pass = Pass {
             "`NAME=true` for each custom op that may be dropped when it is unused",
         ),
     ],
-    rewrites: &[DROP_PAIRS, MERGE, FITTINGS],
+    rewrites: &[DROP_PAIRS, MERGE, INTEGER_STATES, FITTINGS],
     ..Pass::new(
         "tfl-post-quantize",
         "Give functions their quantized inputs and outputs, and drop needless conversions",

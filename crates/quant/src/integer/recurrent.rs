@@ -102,6 +102,13 @@ fn mark_lstm(module: &mut Module, op: Op) -> Result<()> {
             module.set_attr(op, name, ty.with_element(Type::quantized(format.grid(range.padded()))));
         }
     }
+    // Without a projection, the kernel writes its output with the scale and zero point of this inner tensor.
+    if !module.op(op).has_operand(PROJECTION)
+        && let Some(output) = grid_before(module, module.operand(op, OUTPUT_STATE))
+        && let Some(hidden) = module.attrs(op).get(HIDDEN).and_then(|attr| attr.as_type())
+    {
+        module.set_attr(op, HIDDEN, hidden.with_element(Type::quantized(output.clone())));
+    }
     mark_weights(module, op, (1..=8).chain([PROJECTION]), Format::weights(8, true))?;
     mark_weights(module, op, (9..=11).chain(20..=23), Format::weights(16, true))?;
     for gate in 0..4 {

@@ -2,6 +2,7 @@
 
 mod embedding;
 mod half;
+mod widen;
 
 use litesmith_ir::def::{QuantRule, assign_ports, types};
 use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Value, ensure};
@@ -13,6 +14,8 @@ use rustc_hash::FxHashMap;
 
 pub use embedding::USE_EMBEDDING_LOOKUP;
 pub(crate) use half::in_half;
+pub use widen::WIDEN;
+pub(crate) use widen::can_widen_weights;
 
 use crate::grid::Format;
 use crate::integer::{gather_constants, recurrent};

@@ -177,10 +177,14 @@ pub(crate) fn check_release(op: OpRef, release: Release) -> Result<()> {
     let (version, by_version) = Builtin::of(op.def()).map_or((1, release), |builtin| builtin.version(op));
     let (major, minor) = by_version;
     ensure!(by_version <= release, "version {version} of the op came with release {major}.{minor}");
+    let Some((major, minor)) = kernel_release(op).filter(|&first| first > release) else { return Ok(()) };
+    Err(error!("its kernel is known to handle these types and shapes only from release {major}.{minor}"))
+}
+
+/// The first release whose kernel handles the op, where its op version does not say.
+pub(crate) fn kernel_release(op: OpRef) -> Option<Release> {
     let computes_in_halves = data_type(op).is_some_and(|ty| class_of(ty) == types::F16)
         && ![&ops::DEQUANTIZE, &ops::DENSIFY, &ops::CAST, &ops::RESHAPE].contains(&op.def());
     let later = Row::of(op.def()).map_or(&[][..], |row| row.later).iter().filter(|(_, when)| when.holds(op));
-    let first = later.map(|&(first, _)| first).chain(computes_in_halves.then_some(NEWEST)).max();
-    let Some((major, minor)) = first.filter(|&first| first > release) else { return Ok(()) };
-    Err(error!("its kernel is known to handle these types and shapes only from release {major}.{minor}"))
+    later.map(|&(first, _)| first).chain(computes_in_halves.then_some(NEWEST)).max()
 }

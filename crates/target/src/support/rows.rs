@@ -147,6 +147,7 @@ static ARITHMETIC: &[Row] = &[
             Gives(Q | QI32), Never(Holds(|op| op.result_type(0).is_ok_and(has_many_scales)), "it gives several scales"),
             Never(Any(&[All(&[In(0, QU8), Out(0, !QI8)]), All(&[In(0, !QI8), Out(0, QU8)])]), "uint8 converts only to and from int8"),
         ])
+        .later(&[(NEWEST, All(&[In(0, QI8 | QU8), Out(0, QI16)]))])
         .ethos(Q, &[Gives(Q)]).gpu(REAL, &[Version(2), Gives(REAL)]),
     row(&DEQUANTIZE).micro("Dequantize", Q, &[Never(Holds(|op| has_many_scales(op.operand_type(0))), "its kernel knows one scale")])
         .gpu(REAL, &[Version(3)]),

@@ -132,7 +132,22 @@ pub struct AssetFileDef {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct SavedObject {
+    #[prost(message, repeated, tag = "1")]
+    pub children: Vec<SavedChild>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SavedChild {
+    #[prost(string, tag = "2")]
+    pub local_name: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct SavedObjectGraph {
+    /// The first is the object that was saved.
+    #[prost(message, repeated, tag = "1")]
+    pub nodes: Vec<SavedObject>,
     #[prost(btree_map = "string, message", tag = "2")]
     pub concrete_functions: BTreeMap<String, SavedConcreteFunction>,
 }

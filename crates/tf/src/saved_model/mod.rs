@@ -23,6 +23,8 @@ use crate::{graph_def, ops};
 
 pub const FILE_NAME: &str = "saved_model.pb";
 pub const ASSETS_FOLDER: &str = "assets";
+/// Marks a module that Keras exported. It saves the first endpoint a second time, as `serving_default`.
+pub const KERAS_EXPORT: &str = "tf_saved_model.keras_export";
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
 /// Where TensorFlow 1 names what to run after restoring.
 const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
@@ -54,10 +56,19 @@ pub fn read(folder: &Path, options: &ReadOptions, registry: &Registry) -> Result
     variables::restore(&reader, &mut module, initializer)?;
     reader.importer.import_used_functions(&mut module)?;
     origin::record(&reader, &mut module);
+    if is_keras_export(meta) {
+        module.set_attr(module.root(), KERAS_EXPORT, Attr::Unit);
+    }
     verify::module(&module)?;
     crate::executor::to_functional(&mut module)?;
     crate::passes::replace_reference_variables(&mut module);
     Ok(module)
+}
+
+/// Keras's `ExportArchive` gives the saved object this attribute.
+fn is_keras_export(meta: &MetaGraphDef) -> bool {
+    let root = meta.object_graph_def.as_ref().and_then(|objects| objects.nodes.first());
+    root.is_some_and(|root| root.children.iter().any(|child| child.local_name == "_all_variables"))
 }
 
 fn checkpoint_prefix(folder: &Path) -> PathBuf {

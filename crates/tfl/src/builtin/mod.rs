@@ -8,7 +8,7 @@ pub(crate) use demand::check_limits;
 use litesmith_ir::OpDef;
 use litesmith_ir::def::{AttrKind, AttrSpec};
 use litesmith_tensor::DType;
-pub use version::{Feature, Release, When};
+pub use version::{FIRST_RELEASE, Feature, Release, When};
 
 pub struct Builtin {
     /// Its value in the schema's `BuiltinOperator`.

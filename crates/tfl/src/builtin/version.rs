@@ -9,6 +9,9 @@ use super::Builtin;
 /// The major and minor number of a TensorFlow Lite release.
 pub type Release = (u8, u8);
 
+/// The first release that reads today's files.
+pub const FIRST_RELEASE: Release = (1, 5);
+
 /// A version of an op, the release that brought it, and when it is needed.
 pub type Feature = (i32, Release, When);
 

@@ -6,12 +6,21 @@ use litesmith_ir::{Attr, Attrs, Result, error};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
-/// The record that ends an archive, and its length.
-const END_MARK: (&[u8], usize) = (b"PK\x05\x06", 22);
+/// Starts the record that ends an archive. The record's last field is the length of a comment that follows it.
+const END_MARK: &[u8] = b"PK\x05\x06";
+const END_RECORD_BYTES: usize = 22;
+
+/// Weights may hold the mark by chance, so the length of the comment has to fit too.
+fn has_archive(model: &[u8]) -> bool {
+    let mut records = model.windows(END_RECORD_BYTES).rev().zip(0..=u16::MAX);
+    records.any(|(record, comment_bytes)| {
+        record.starts_with(END_MARK) && record.ends_with(&comment_bytes.to_le_bytes())
+    })
+}
 
 /// Each file's contents, by name.
 pub fn read(model: &[u8]) -> Result<Attrs> {
-    if !model[model.len().saturating_sub(END_MARK.1)..].starts_with(END_MARK.0) {
+    if !has_archive(model) {
         return Ok(Attrs::new());
     }
     let unpack = || -> zip::result::ZipResult<Attrs> {

@@ -3,6 +3,7 @@
 mod archive;
 mod custom_options;
 mod data;
+mod model_metadata;
 mod read;
 pub(crate) mod schema;
 #[cfg(test)]
@@ -12,8 +13,9 @@ mod write;
 
 pub use custom_options::flexbuffer_options;
 pub use litesmith_ir::def::traits::IS_VARIABLE;
+pub use model_metadata::UPDATE_METADATA;
 pub use read::{ReadOptions, is_tflite, read};
-pub use write::{WriteOptions, write, write_with};
+pub use write::{WriteOptions, write};
 
 /// The attributes of a module that hold what a file has besides its graphs.
 const DESCRIPTION: &str = "tfl.description";
@@ -24,5 +26,6 @@ pub const INITIAL_SHAPE: &str = "tfl.initial_shape";
 /// On a custom op: its version, where that is not 1.
 const CUSTOM_VERSION: &str = "tfl.version";
 
-/// The metadata entry that the writer works out afresh.
+/// The metadata entries that the writer works out afresh.
 const MIN_RUNTIME_VERSION: &str = "min_runtime_version";
+const BUFFER_LOCATION: &str = "buffer_location";

@@ -71,6 +71,18 @@ impl<'a> Table<'a> {
         Ok(self.get::<u8>(slot)? != 0)
     }
 
+    /// Where the table starts in the file.
+    pub fn position(self) -> usize {
+        self.position
+    }
+
+    /// Where the string, vector or table that a field points to starts in the file.
+    pub fn target_of(self, slot: u16) -> Result<Option<usize>> {
+        let Some(pointer) = self.position_of(slot) else { return Ok(None) };
+        let target = follow(self.file, pointer)?;
+        read::<u32>(self.file, target).map(|_| Some(target))
+    }
+
     pub fn table(self, slot: u16) -> Result<Option<Self>> {
         self.position_of(slot).map(|pointer| Self::pointed_to(self.file, pointer)).transpose()
     }
@@ -98,6 +110,16 @@ impl<'a> Table<'a> {
 
     pub fn vector<T: Pod>(self, slot: u16) -> Result<Vec<T>> {
         self.raw_vector(slot, size_of::<T>()).map(bytemuck::pod_collect_to_vec)
+    }
+
+    pub fn texts(self, slot: u16) -> Result<Vec<String>> {
+        let (start, pointers) = self.elements(slot, 4)?;
+        let text = |pointer| {
+            let start = follow(self.file, pointer)?;
+            let bytes = range(self.file, start + 4, read::<u32>(self.file, start)? as usize)?;
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        };
+        (start..start + pointers.len()).step_by(4).map(text).collect()
     }
 
     pub fn tables(self, slot: u16) -> Result<Vec<Self>> {

@@ -1,11 +1,13 @@
 //! Recurrent layers. They keep their state between calls, in operands that the kernel overwrites.
 
 use litesmith_ir::{DYNAMIC, Type};
-use litesmith_ops::recurrent::{Cell, Directions, Recurrent, Svdf};
+use litesmith_ops::control::Planned;
+use litesmith_ops::recurrent::{Cell, Directions, IntegerLstm, Recurrent, Svdf};
 use litesmith_tensor::Tensor;
 
 use super::prelude::*;
-use super::stateful::{Outputs, keeping_state};
+use super::stateful::{Outputs, keeping_state, keeping_stored_state};
+use crate::builtin::Release;
 
 const DATA: Types = F32 | QI8 | QI16;
 const WEIGHTS: Types = F32 | Q8;
@@ -16,6 +18,9 @@ const SIMPLE: &[Feature] = &[(2, (1, 14), In(1, Q8)), (3, (2, 3), All(&[In(1, Q8
 const KERNELS: &[&str] = &["FULL", "BASIC"];
 const CELL_CLIP: AttrSpec = float("cell_clip", 1).or(Literal::Float(0.0));
 const PROJECTION_CLIP: AttrSpec = float("proj_clip", 2).or(Literal::Float(0.0));
+
+/// Earlier kernels subtract the zero point of an integer LSTM's output, where they should add it.
+pub const INTEGER_LSTM_RELEASE: Release = (2, 11);
 
 /// The attributes that hold the types of an LSTM's inner tensors, in the file's order.
 pub const LSTM_INTERMEDIATES: [&str; 5] = [
@@ -80,7 +85,7 @@ rows! {
         .effect(Effect::Reads)
         .verify(verify_kernel)
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
-        .control(|op, _| keeping_state(op, layer(op)?))
+        .control(|op, _| lstm(op))
         .with(&builtin(16, (1, 7)).options(14).states(&[18, 19]).demands(&[Check(check_lstm)]).features(&[
             (3, (1, 14), HYBRID), (4, (2, 3), All(&[HYBRID, ASYMMETRIC])), (5, (2, 13), In(0, QI16)),
         ]));
@@ -104,10 +109,11 @@ rows! {
         ])
         .effect(Effect::Reads)
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
-        .control(|op, _| keeping_state(op, layer(op)?))
+        .control(|op, _| lstm(op))
         .with(&builtin(44, (1, 13)).options(71).states(&[18, 19]).demands(&[Check(check_lstm)]).features(&[
             (2, (1, 14), HYBRID), (3, (2, 3), All(&[HYBRID, ASYMMETRIC])),
             (4, (2, 12), Set("diagonal_recurrent_tensors")), (5, (2, 13), In(0, QI16)),
+            (1, INTEGER_LSTM_RELEASE, In(0, QI8)),
         ]));
     /// After the input come 17 weights for each direction, 2 states for each, an auxiliary input, and 4
     /// weights of that for each.
@@ -209,6 +215,16 @@ fn layer(op: OpRef) -> Result<Recurrent> {
         time_major: !declares("time_major") || op.bool("time_major")?,
         directions,
     })
+}
+
+/// With 8-bit inputs, an LSTM has a kernel of its own.
+fn lstm(op: OpRef) -> Planned {
+    if !In(0, QI8).holds(op) {
+        return keeping_state(op, layer(op)?);
+    }
+    let intermediate = |name| op.attr(name)?.as_type()?.quantization();
+    let operands: Vec<_> = op.module.types(op.operands()).into_iter().map(Type::quantization).collect();
+    keeping_stored_state(op, IntegerLstm::new(layer(op)?, operands, LSTM_INTERMEDIATES.map(intermediate))?)
 }
 
 fn svdf(op: OpRef) -> Result<Svdf> {

@@ -34,15 +34,45 @@ impl<M: Meaning> Meaning for Outputs<M> {
     }
 }
 
-/// The layer as its op's `control`. A state that starts as a constant lasts from call to call; one that
-/// an op computes starts afresh. A quantized layer is computed in float between its stored operands.
+/// A layer that is computed in float, between its stored operands and results.
+struct InFloat<M> {
+    layer: M,
+    operands: Vec<Option<&'static Quantization>>,
+    results: Vec<Option<&'static Quantization>>,
+}
+
+impl<M: Meaning> Meaning for InFloat<M> {
+    fn infer(&self, inputs: &[Fact]) -> Result<Vec<Fact>> {
+        self.layer.infer(inputs)
+    }
+
+    fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let convert = |tensors: &[Tensor],
+                       all: &[Option<&Quantization>],
+                       by: fn(&Quantization, &Tensor) -> _| {
+            let one =
+                |(tensor, own): (&Tensor, &Option<_>)| own.map_or(Ok(tensor.clone()), |own| by(own, tensor));
+            tensors.iter().zip(all).map(one).collect::<Result<Vec<_>, litesmith_tensor::Error>>()
+        };
+        let real = self.layer.eval(&convert(inputs, &self.operands, Quantization::dequantize)?)?;
+        Ok(convert(&real, &self.results, Quantization::quantize)?)
+    }
+}
+
+/// As [`keeping_stored_state`], for a layer that works on real numbers.
 pub fn keeping_state(op: OpRef, layer: impl Meaning + 'static) -> Planned {
     let parameters = |values: &[Value]| -> Vec<Option<&'static Quantization>> {
         values.iter().map(|&value| op.module.ty(value).quantization()).collect()
     };
-    let (operands, mut results, states) =
-        (parameters(op.operands()), parameters(op.results()), Builtin::states_of(op.def()));
-    results.extend(states.iter().map(|&state| operands[state]));
+    let (operands, mut results) = (parameters(op.operands()), parameters(op.results()));
+    results.extend(Builtin::states_of(op.def()).iter().map(|&state| operands[state]));
+    keeping_stored_state(op, InFloat { layer, operands, results })
+}
+
+/// The layer as its op's `control`. A state that starts as a constant lasts from call to call; one that
+/// an op computes starts afresh.
+pub fn keeping_stored_state(op: OpRef, layer: impl Meaning + 'static) -> Planned {
+    let states = Builtin::states_of(op.def());
     let key = |&state: &usize| {
         let start = crate::quantfork::without_statistics(op.module, op.operands()[state]);
         op.module
@@ -57,15 +87,7 @@ pub fn keeping_state(op: OpRef, layer: impl Meaning + 'static) -> Planned {
                 inputs[state] = kept.clone();
             }
         }
-        let convert = |tensors: Vec<Tensor>,
-                       all: &[Option<&Quantization>],
-                       by: fn(&Quantization, &Tensor) -> _| {
-            let one =
-                |(tensor, own): (Tensor, &Option<_>)| own.map_or(Ok(tensor.clone()), |own| by(own, &tensor));
-            tensors.into_iter().zip(all).map(one).collect::<Result<Vec<_>, litesmith_tensor::Error>>()
-        };
-        let real = layer.eval(&convert(inputs, &operands, Quantization::dequantize)?)?;
-        let mut outputs = convert(real, &results, Quantization::quantize)?;
+        let mut outputs = layer.eval(&inputs)?;
         let new_states = outputs.split_off(outputs.len() - states.len());
         run.state.extend(keys.iter().zip(new_states).filter_map(|(key, state)| Some((key.clone()?, state))));
         Ok(outputs)

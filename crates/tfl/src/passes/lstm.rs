@@ -15,6 +15,9 @@ pub static FUSE_LSTM: Pass = Pass {
     )
 };
 
+/// On a loop: the least and the greatest output of any step, from calibration. The ops that replace it take this over.
+pub const OUTPUT_RANGE: &str = "litesmith.output_range";
+
 /// Sums that share their parts could have any number of terms.
 const MOST_TERMS: usize = 8;
 
@@ -43,10 +46,21 @@ struct Weights {
     biases: Vec<Value>,
 }
 
-fn fuse_lstm_loop(ir: &mut Rewriter, op: Op) -> Match {
+fn find_cell(ir: &Rewriter, op: Op) -> Match<(Loop, Cell)> {
     let looping = Loop { op, condition: ir.entry(op, 0).or_skip()?, body: ir.entry(op, 1).or_skip()? };
     expect(ir.yielded(looping.body).len() == ir.operands(op).len() && ir.effect(op) == Effect::Pure)?;
     let cell = (0..ir.operands(op).len()).find_map(|hidden| looping.cell(ir, hidden).ok()).or_skip()?;
+    Ok((looping, cell))
+}
+
+/// The output of each step, if the loop `op` holds an LSTM cell.
+pub fn lstm_step_output(ir: &Rewriter, op: Op) -> Option<Value> {
+    let (looping, cell) = find_cell(ir, op).ok()?;
+    Some(ir.yielded(looping.body)[cell.hidden])
+}
+
+fn fuse_lstm_loop(ir: &mut Rewriter, op: Op) -> Match {
+    let (looping, cell) = find_cell(ir, op)?;
     let weights = looping.weights(ir, &cell)?;
     let starts_at_zero = |index: usize| is_zeros(ir, ir.operand(op, index));
     require(starts_at_zero(cell.hidden) && starts_at_zero(cell.memory), "its first state is not zero")?;
@@ -67,6 +81,12 @@ fn fuse_lstm_loop(ir: &mut Rewriter, op: Op) -> Match {
         let new = looping.output(ir, &facts, index, &cell, all, length)?;
         require(ir.ty(new).shape_is_compatible_with(ir.ty(old)), "its state is broadcast")?;
         results.push((old, new));
+    }
+    if let Some(range) = ir.attrs(op).get(OUTPUT_RANGE).cloned() {
+        for output in results.iter().map(|&(_, new)| new).chain([all]) {
+            let producer = ir.defining_op(output).or_skip()?;
+            ir.set_attr(producer, OUTPUT_RANGE, range.clone());
+        }
     }
     results.into_iter().for_each(|(old, new)| ir.replace_uses(old, new));
     ir.erase(op);
@@ -242,21 +262,21 @@ fn build(ir: &mut Rewriter, cell: &Cell, weights: &Weights) -> Match<Value> {
         cell.quarters.iter().map(part).collect::<Match<Vec<_>>>()
     };
     let (input, recurrent, bias) = (by_gate(&input)?, by_gate(&recurrent)?, by_gate(&bias)?);
-    let (none, states) =
-        (no_value(ir), [fresh_state(ir, weights.steps, units)?, fresh_state(ir, weights.steps, units)?]);
+    let (none, states) = (no_value(ir), fresh_states(ir, weights.steps, units)?);
     let operands =
         [&[weights.steps][..], &input, &recurrent, &[none; 3], &bias, &[none; 2], &states, &[none; 4]]
             .concat();
     ir.build(&UNIDIRECTIONAL_SEQUENCE_LSTM, &operands, attrs![ACTIVATION => "TANH", "time_major" => true])
 }
 
-/// The kernel leaves its last state in this tensor, so an op has to fill it anew in every call.
-fn fresh_state(ir: &mut Rewriter, steps: Value, units: usize) -> Match<Value> {
+/// The kernel leaves its last output and cell in these tensors, so ops have to fill them anew in every call.
+fn fresh_states(ir: &mut Rewriter, steps: Value, units: usize) -> Match<[Value; 2]> {
     let (shape, [from, one, width]) =
         (ir.build(&SHAPE, &[steps], Attrs::new())?, [1, 1, units as i64].map(|size| ir.make_i32s(&[size])));
     let batch = ir.build(&SLICE, &[shape, from?, one?], Attrs::new())?;
     let (sizes, zero) =
         (ir.build(&CONCATENATION, &[batch, width?], attrs!["axis" => 0])?, ir.make_scalar(DType::F32, 0.0)?);
     let ty = Type::tensor(DType::F32, &[ir.shape(steps)?[1], units as i64]);
-    ir.build_as(&FILL, &[sizes, zero], attrs![crate::IS_VARIABLE => Attr::Unit], ty)
+    let mut fill = || ir.build_as(&FILL, &[sizes, zero], attrs![crate::IS_VARIABLE => Attr::Unit], ty);
+    Ok([fill()?, fill()?])
 }

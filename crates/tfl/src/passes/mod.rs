@@ -11,6 +11,7 @@ mod lstm;
 mod optimize;
 mod outline;
 mod rank;
+mod requantize;
 mod runtime_verify;
 mod states;
 pub mod support;
@@ -24,13 +25,16 @@ pub use kernel_faults::AVOID_KERNEL_FAULTS;
 pub use layout::PUSH_TRANSPOSE_THROUGH_EWISE;
 use litesmith_ir::passes::CSE;
 use litesmith_ir::{Pass, Pipeline};
-pub use lstm::FUSE_LSTM;
+pub use lstm::{FUSE_LSTM, OUTPUT_RANGE, lstm_step_output};
 pub use optimize::{GELU_REWRITES, OPTIMIZE};
 pub use outline::{IF_OUTLINE, WHILE_OUTLINE};
 pub(crate) use outline::{needs_outlining, outline_all, outlined_calls};
 pub use rank::RANK_REDUCTION;
+pub use requantize::REQUANTIZE_THROUGH_FLOAT;
 pub use runtime_verify::RUNTIME_VERIFY;
 pub use states::SPLIT_MERGED_OPERANDS;
+
+use crate::UPDATE_METADATA;
 
 pub static PASSES: &[&Pass] = &[
     &AVOID_KERNEL_FAULTS,
@@ -40,12 +44,14 @@ pub static PASSES: &[&Pass] = &[
     &OPTIMIZE_BROADCAST_LIKE,
     &PUSH_TRANSPOSE_THROUGH_EWISE,
     &RANK_REDUCTION,
+    &REQUANTIZE_THROUGH_FLOAT,
     &RUNTIME_VERIFY,
     &SPLIT_MERGED_OPERANDS,
     &WHILE_OUTLINE,
     &IF_OUTLINE,
     &COPY_ALIASED_RESULTS,
     &SIMPLIFY_DYNAMIC_SHAPES,
+    &UPDATE_METADATA,
 ];
 
 /// Adds the passes that `convert` optimizes with.
@@ -68,6 +74,12 @@ pub fn optimization(pipeline: &mut Pipeline) {
 
 /// Adds the passes that fit a finished module to the runtime, and check it.
 pub fn preparation_for_writing(pipeline: &mut Pipeline) {
-    pipeline.add(&[&SPLIT_MERGED_OPERANDS, &COPY_ALIASED_RESULTS, &WHILE_OUTLINE, &IF_OUTLINE]);
+    pipeline.add(&[
+        &SPLIT_MERGED_OPERANDS,
+        &COPY_ALIASED_RESULTS,
+        &WHILE_OUTLINE,
+        &IF_OUTLINE,
+        &UPDATE_METADATA,
+    ]);
     pipeline.steps.push(runtime_verify::strictly());
 }

@@ -3,6 +3,7 @@
 mod graph;
 mod operator;
 mod quantization;
+mod shapes;
 mod sparsity;
 mod tensor;
 
@@ -13,7 +14,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schema::{self, buffer, metadata, model, signature_def, sub_graph};
 use super::table::{Table, damaged, entry};
-use super::{ASSOCIATED_FILES, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive};
+use super::{
+    ASSOCIATED_FILES, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive, model_metadata,
+};
 use crate::builtin::Builtin;
 
 /// These count tensors and operators, so they would be wrong for the file that we write.
@@ -29,6 +32,8 @@ pub struct ReadOptions {
     pub prune: bool,
     /// Gives constants as `tfl.external_const`, without their data.
     pub external_constants: bool,
+    /// Keeps the shapes that the file declares, unless they make an invalid module.
+    pub declared_shapes: bool,
 }
 
 pub fn is_tflite(bytes: &[u8]) -> bool {
@@ -78,12 +83,18 @@ pub fn read(blob: Blob, options: &ReadOptions) -> Result<Module> {
         }
     }
     operator::type_regions(&mut module)?;
+    if !options.declared_shapes || litesmith_ir::verify::module(&module).is_err() {
+        shapes::recompute(&mut module);
+    }
     mark_computed_states(&mut module);
     if module.functions().len() > subgraphs.len() {
         litesmith_ir::passes::merge_equal_signatures(&mut module);
     }
     let root = module.root();
     *module.attrs_mut(root) = file.attributes()?;
+    if options.inputs.is_empty() && options.outputs.is_empty() {
+        model_metadata::record_described_tensors(&mut module, &file.functions);
+    }
     litesmith_ir::verify::module(&module)?;
     Ok(module)
 }
@@ -150,7 +161,8 @@ impl File<'_> {
                     "the weights are compressed for LiteRT for Microcontrollers; start from the file before that step"
                 );
             }
-            if name != MIN_RUNTIME_VERSION && !POSITIONAL_METADATA.contains(&name.as_str()) {
+            let is_rewritten = [MIN_RUNTIME_VERSION, BUFFER_LOCATION].contains(&name.as_str());
+            if !is_rewritten && !POSITIONAL_METADATA.contains(&name.as_str()) {
                 entries.set(
                     name,
                     Attr::Str(Bytes::copy_from_slice(&self.buffer(table.get(metadata::BUFFER)?)?)),

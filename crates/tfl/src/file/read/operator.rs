@@ -83,13 +83,17 @@ impl Graph<'_> {
         let may_be_weights = def.quant != QuantRule::SameScale;
         let mut operands =
             inputs.iter().map(|&input| self.operand(input, may_be_weights)).collect::<Result<Vec<_>>>()?;
-        if def == &ops::RESHAPE {
-            let ty = self.module.ty(operands[1]);
-            if ty.dtype() != Some(DType::I32) || ty.rank().is_some_and(|rank| rank != 1) {
-                operands[1] = self.shape_from_options(table)?;
-            }
+        if def == &ops::RESHAPE && !self.is_list_of_sizes(operands[1]) {
+            operands[1] = self.shape_from_options(table)?;
         }
         Ok(operands)
+    }
+
+    /// The declared shape of a computed tensor says nothing, as the runtime replaces it.
+    fn is_list_of_sizes(&self, value: Value) -> bool {
+        let ty = self.module.ty(value);
+        let is_computed = self.module.defining_op(value).is_some() && self.module.constant(value).is_none();
+        ty.dtype() == Some(DType::I32) && (is_computed || ty.rank().is_none_or(|rank| rank == 1))
     }
 
     /// Without a list of sizes as its second operand, a reshape goes by its options, where `[0]` is a scalar.

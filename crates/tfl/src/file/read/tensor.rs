@@ -38,7 +38,9 @@ impl Graph<'_> {
         if !self.values.contains_key(&index) {
             let (mut ty, location) = (self.type_of(index)?, Location::name(&self.name_of(index)?));
             let is_weights = may_be_weights && !self.tensor(index)?.flag(tensor::IS_VARIABLE)?;
-            ty = ty.with_shape(ty.shape().unwrap_or(&[]));
+            // No operator resizes it, so it has its stored shape, whatever sizes its signature leaves open.
+            let stored = shape_of(self.tensor(index)?, [tensor::SHAPE; 2], true)?;
+            ty = ty.with_shape(&stored.unwrap_or_default());
             ty = if is_weights { narrowed(ty) } else { ty };
             let (def, attrs) = self.constant(index, ty).map_err(|error| self.blame(index, error))?;
             let op = self.append(def, &[], &[ty], attrs, location);
@@ -172,7 +174,7 @@ fn narrowed(ty: Type) -> Type {
 }
 
 /// The attribute for data of type `ty`. MLIR holds whole bytes of quantized data as signless integers.
-fn stored(ty: Type, mut data: Tensor) -> Result<Attr> {
+pub fn stored(ty: Type, mut data: Tensor) -> Result<Attr> {
     let element = ty.quantization().map_or(ty.element(), |parameters| {
         let is_unsigned = parameters.bits < 8 && !parameters.signed;
         let sign = if is_unsigned { Signedness::Unsigned } else { Signedness::Signless };

@@ -18,6 +18,8 @@ const ALIGNMENT: u64 = 16;
 const MOST_FLATBUFFER_BYTES: usize = i32::MAX as usize;
 /// More than the table, the length and the padding of one buffer take.
 const OVERHEAD_BYTES: usize = 64;
+/// Room for the tables that are built after the choice of offsets.
+const SPARE_BYTES: usize = 1 << 20;
 
 pub struct Buffers {
     /// The first is the empty buffer of all tensors that have no data.
@@ -67,10 +69,16 @@ impl Buffers {
         self.contents.len() - 1
     }
 
-    /// The tables, with fields that [`Buffers::stream`] fills in.
-    pub fn tables(&mut self, builder: &mut Builder) -> Field {
+    /// Settles, once all tensors are added, whether large buffers are found by their offset. `other_bytes` is
+    /// what else the flatbuffer holds.
+    pub fn choose_offsets(&mut self, other_bytes: usize) -> bool {
         let total: usize = self.contents.iter().map(|data| data.byte_len() + OVERHEAD_BYTES).sum();
-        self.by_offset |= builder.len() + total + (1 << 20) > MOST_FLATBUFFER_BYTES;
+        self.by_offset |= other_bytes + total + SPARE_BYTES > MOST_FLATBUFFER_BYTES;
+        self.by_offset
+    }
+
+    /// The tables, with fields that [`Buffers::stream`] fills in.
+    pub fn tables(&self, builder: &mut Builder) -> Field {
         let empty = builder.vector::<u8>(&[]);
         let table = |(index, data): (usize, &Tensor)| match data.byte_len() {
             0 => builder.table(&[]),

@@ -101,6 +101,16 @@ impl Builder {
         Field::Pointer(self.inner.create_byte_string(text.as_ref()).as_union_value())
     }
 
+    /// Takes in a whole flatbuffer, and returns the way from a position in it to an offset that new tables can hold.
+    pub fn embed(&mut self, flatbuffer: &[u8]) -> impl Fn(usize) -> Offset + use<> {
+        // Whole words keep what is in it aligned.
+        let mut words = vec![0u64; flatbuffer.len().div_ceil(size_of::<u64>())];
+        bytemuck::cast_slice_mut(&mut words)[..flatbuffer.len()].copy_from_slice(flatbuffer);
+        // Offsets count from the end, and a vector's length comes before its elements.
+        let start = self.inner.create_vector(&words).value() - size_of::<u32>() as u32;
+        move |position| Offset::new(start - position as u32)
+    }
+
     pub fn len(&self) -> usize {
         self.inner.unfinished_data().len()
     }

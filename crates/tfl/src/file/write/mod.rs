@@ -1,7 +1,7 @@
 //! Writing a module as a .tflite file: the small flatbuffer first, and then the weights, one by one.
 
 mod buffers;
-mod builder;
+pub(super) mod builder;
 mod graph;
 mod options;
 mod quantization;
@@ -20,8 +20,8 @@ use rustc_hash::FxHashMap;
 use super::schema::{
     self, external_buffer, external_buffer_group, metadata, model, operator_code, signature_def, tensor_map,
 };
-use super::{ASSOCIATED_FILES, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive};
-use crate::builtin::Release;
+use super::{ASSOCIATED_FILES, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive};
+use crate::builtin::{FIRST_RELEASE, Release};
 use crate::ops;
 use crate::passes::{needs_outlining, outline_all};
 
@@ -29,14 +29,12 @@ use crate::passes::{needs_outlining, outline_all};
 pub struct WriteOptions {
     /// Finds large buffers by their offset, as a file past 2 GB has to, whatever the size.
     pub buffer_offsets: bool,
+    /// The oldest release whose kernels handle the model, which may be later than its op versions say.
+    pub oldest_release: Release,
 }
 
 /// Writes to an empty `output`. The pass `tfl-runtime-verify` says whether LiteRT will run the result.
-pub fn write(module: &Module, output: &mut (impl Write + Seek)) -> Result<()> {
-    write_with(module, WriteOptions::default(), output)
-}
-
-pub fn write_with(module: &Module, options: WriteOptions, output: &mut (impl Write + Seek)) -> Result<()> {
+pub fn write(module: &Module, options: WriteOptions, output: &mut (impl Write + Seek)) -> Result<()> {
     let module = &with_regions_outlined(module);
     let (mut header, buffers) = Writer::new(module, options).model()?;
     let mut output = BufWriter::with_capacity(1 << 16, output);
@@ -62,6 +60,7 @@ fn dictionary<'m>(module: &'m Module, name: &str) -> Option<&'m Attrs> {
 }
 
 /// One entry of the file's operator codes.
+#[derive(PartialEq)]
 struct Code {
     builtin: i32,
     custom: Option<String>,
@@ -88,7 +87,7 @@ impl<'m> Writer<'m> {
             builder: Builder::default(),
             buffers: Buffers::new(options.buffer_offsets),
             codes: Vec::new(),
-            release: (1, 5),
+            release: options.oldest_release.max(FIRST_RELEASE),
             sources: Vec::new(),
             functions: FxHashMap::default(),
             external_groups: Vec::new(),
@@ -161,15 +160,12 @@ impl<'m> Writer<'m> {
             .ok_or_else(|| error!("there is no function `{name}`"))
     }
 
-    /// Ops of one kind share an entry, with the highest version that one of them needs.
+    /// Each version of an op has its own entry, as delegates turn ops down by the version in theirs.
     fn code_index(&mut self, code: Code) -> usize {
-        let is_same = |own: &Code| own.builtin == code.builtin && own.custom == code.custom;
-        let Some(index) = self.codes.iter().position(is_same) else {
+        self.codes.iter().position(|own| *own == code).unwrap_or_else(|| {
             self.codes.push(code);
-            return self.codes.len() - 1;
-        };
-        self.codes[index].version = self.codes[index].version.max(code.version);
-        index
+            self.codes.len() - 1
+        })
     }
 
     fn operator_codes(&mut self) -> Field {
@@ -204,13 +200,17 @@ impl<'m> Writer<'m> {
         release.resize(16, 0);
         let given = dictionary(self.module, METADATA).into_iter().flat_map(Attrs::iter);
         let given = given.filter_map(|(name, value)| Some((name, &value.as_bytes()?[..])));
-        let entries = given.filter(|&(name, _)| name != MIN_RUNTIME_VERSION);
+        let mut entries = vec![(MIN_RUNTIME_VERSION, &release[..])];
+        entries.extend(given.filter(|(name, _)| ![MIN_RUNTIME_VERSION, BUFFER_LOCATION].contains(name)));
+        let metadata_bytes: usize = entries.iter().map(|(_, bytes)| bytes.len()).sum();
+        if self.buffers.choose_offsets(self.builder.len() + metadata_bytes) {
+            entries.push((BUFFER_LOCATION, b"outside flatbuffers"));
+        }
         let table = |(name, bytes)| {
             let (name, buffer) = (self.builder.text(name), self.buffers.add_metadata(bytes));
             self.builder.table(&[(metadata::NAME, name), (metadata::BUFFER, Field::index(buffer))])
         };
-        let tables: Vec<_> =
-            [(MIN_RUNTIME_VERSION, &release[..])].into_iter().chain(entries).map(table).collect();
+        let tables: Vec<_> = entries.into_iter().map(table).collect();
         self.builder.vector(&tables)
     }
 
