@@ -135,6 +135,7 @@ COUNTED = {
     "one_hot": ("i32[3] 4 2.5 0.5 -> T[3,4]", "axis = -1", {1: [1], 2: [1], 3: [1, 1]}),
     "arg_max": ("T[2,5] 1 -> i32[2]", "", {1: [1, 1]}),
     "sum": ("T[2,3,4] [0,2] -> T[3]", "keep_dims = false", {1: [1, 2]}),
+    "select": ("i1[] T[] T[] -> T[]", "", {0: [1]}),
     "fully_connected": ("T[2,8] W[4,8] B[4] -> T[2,4]", DENSE, {2: [1, 4]}),
     "conv_2d": ("T[1,3,3,2] W[4,1,1,2] B[4] -> T[1,3,3,4]", WINDOW, {2: [1, 1, 1, 4]}),
 }
@@ -147,8 +148,25 @@ def test_operands_whose_elements_are_only_counted_may_have_any_shape(litesmith, 
     model = unpack(path := written(litesmith, tmp_path, program.text()))
     graph = model.subgraphs[0]
     for operand, shape in shapes.items():
-        graph.tensors[graph.operators[0].inputs[operand]].shape = shape
-    assert_converts_alike(litesmith, model, path, [program.inputs])
+        tensor = graph.tensors[graph.operators[0].inputs[operand]]
+        tensor.shape, tensor.hasRank = shape, True
+    inputs = [x.reshape(graph.tensors[index].shape) for x, index in zip(program.inputs, graph.inputs, strict=True)]
+    assert_converts_alike(litesmith, model, path, [inputs])
+
+
+@pytest.mark.parametrize(
+    ("name", "signature"),
+    [
+        ("squared_difference", "T[2,1,2,1,2] T[1,2,1,2,2] -> T[2,2,2,2,2]"),
+        ("maximum", "T[2,1,2,1,2,1] T[2] -> T[2,1,2,1,2,2]"),
+        ("slice", "T[2,2,2,2,2,3] [0,0,0,0,0,1] [2,2,-1,2,2,-1] -> T[2,2,2,2,2,2]"),
+    ],
+)
+def test_ranks_that_only_the_newest_kernels_take_are_rewritten(litesmith, tmp_path, name, signature):
+    program, path = Program(name, signature, "", "f32"), tmp_path / "source.tflite"
+    (tmp_path / "source.mlir").write_text(program.text())
+    attempt(litesmith, "translate", "--mlir-to-tflite-flatbuffer", tmp_path / "source.mlir", "-o", path)
+    assert_converts_alike(litesmith, unpack(path), path, [program.inputs])
 
 
 def declare_placeholders(model, shape_for):

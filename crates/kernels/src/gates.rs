@@ -1,6 +1,8 @@
-//! The 16-bit logistic and tanh of LiteRT's integer LSTM, bit for bit.
+//! The sums, logistic and tanh in the gates of LiteRT's integer LSTM, bit for bit.
 //!
 //! A number with `n` integer bits has `15 - n` bits of fraction. Results have no integer bits.
+
+use std::sync::LazyLock;
 
 const FRACTION_BITS: u32 = 15;
 /// The most that a number without integer bits holds.
@@ -8,6 +10,18 @@ pub const ONE: i16 = i16::MAX;
 /// The reciprocal is worked out with two integer bits.
 const RECIPROCAL_BITS: u32 = 2;
 const NEWTON_STEPS: usize = 3;
+
+/// `exp(-1/4)`, `exp(-1/2)`, `exp(-1)` and so on.
+static EXP_FACTORS: LazyLock<[i16; FRACTION_BITS as usize]> =
+    LazyLock::new(|| std::array::from_fn(|bit| constant((-f64::from(1 << bit) / 4.0).exp(), 0)));
+
+/// The sum of `weights * (input - zero_point)`, which wraps at 32 bits as the kernel's does.
+pub fn dot(weights: &[i8], input: &[i8], zero_point: i32) -> i32 {
+    let term = |(&weight, &value): (&i8, &i8)| {
+        i32::from(weight).wrapping_mul(i32::from(value).wrapping_sub(zero_point))
+    };
+    weights.iter().zip(input).map(term).fold(0, i32::wrapping_add)
+}
 
 fn constant(real: f64, integer_bits: u32) -> i16 {
     (real * f64::from(1 << (FRACTION_BITS - integer_bits))).round() as i16
@@ -54,8 +68,7 @@ fn exp_of_negative(x: i16, integer_bits: u32) -> i16 {
     let rest = small.wrapping_sub(x);
     let mut result = exp_near_zero(shift_left(small, integer_bits));
     for bit in (quarter_bit..FRACTION_BITS).filter(|bit| rest >> bit & 1 == 1) {
-        let power = f64::from(1 << (bit - quarter_bit)) / 4.0;
-        result = multiply(result, constant((-power).exp(), 0));
+        result = multiply(result, EXP_FACTORS[(bit - quarter_bit) as usize]);
     }
     result
 }

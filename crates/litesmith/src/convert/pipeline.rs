@@ -50,11 +50,13 @@ pub(super) fn build(module: &Module, options: &ConvertOptions) -> Result<Pipelin
         let runs_on_integers = matches!(quantize.mode, Some(Mode::Int8 | Mode::Int16x8));
         litesmith_lower::stablehlo::add_passes(&mut pipeline, runs_on_integers)?;
     }
-    if !has_stablehlo && !uses("tf") {
+    let needs_no_lowering = !has_stablehlo && !uses("tf");
+    if needs_no_lowering {
         pipeline.add(&[&litesmith_ir::passes::INLINE]);
     }
     pipeline.steps.push(litesmith_ir::passes::infer_shapes_strictly());
     pipeline.steps.extend(early_widening);
+    pipeline.steps.extend(needs_no_lowering.then(|| Step::of(&litesmith_tfl::passes::FIT_HIGH_RANKS)));
     pipeline.steps.extend(Quantize::first_steps(module));
     litesmith_tfl::passes::optimization(&mut pipeline);
     let mut quantizing = quantize.steps(module)?;

@@ -193,10 +193,9 @@ struct Product {
 impl Product {
     fn apply(&self, input: &[i8]) -> Result<Vec<i64>> {
         ensure!(input.len() == self.columns, "its weights take {} values, not {}", self.columns, input.len());
-        let term =
-            |(&weight, &value): (&i8, &i8)| i64::from(weight) * (i64::from(value) - self.input_zero_point);
         let row = |(weights, bias): (&[i8], &i64)| {
-            self.multiplier.apply(bias.wrapping_add(weights.iter().zip(input).map(term).sum()))
+            let sum = gates::dot(weights, input, self.input_zero_point as i32);
+            self.multiplier.apply(bias.wrapping_add(sum.into()))
         };
         Ok(self.weights.chunks(self.columns).zip(&self.bias).map(row).collect())
     }

@@ -5,6 +5,7 @@ mod batch_matmul;
 mod broadcasts;
 pub(crate) mod canonical;
 mod dynamic_shapes;
+mod high_ranks;
 mod kernel_faults;
 mod layout;
 mod lstm;
@@ -21,6 +22,7 @@ pub use batch_matmul::OPTIMIZE_BATCH_MATMUL;
 pub use broadcasts::OPTIMIZE_BROADCAST_LIKE;
 pub use canonical::RESHAPES;
 pub use dynamic_shapes::SIMPLIFY_DYNAMIC_SHAPES;
+pub use high_ranks::FIT_HIGH_RANKS;
 pub use kernel_faults::AVOID_KERNEL_FAULTS;
 pub use layout::PUSH_TRANSPOSE_THROUGH_EWISE;
 use litesmith_ir::passes::CSE;
@@ -38,6 +40,7 @@ use crate::UPDATE_METADATA;
 
 pub static PASSES: &[&Pass] = &[
     &AVOID_KERNEL_FAULTS,
+    &FIT_HIGH_RANKS,
     &FUSE_LSTM,
     &OPTIMIZE,
     &OPTIMIZE_BATCH_MATMUL,

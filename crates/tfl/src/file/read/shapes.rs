@@ -6,7 +6,7 @@
 use litesmith_ir::def::{QuantRule, assign_ports};
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{DYNAMIC, Fact, Module, Op, OpDef, Type, Value, attrs, verify};
-use litesmith_tensor::{Granularity, check_rank};
+use litesmith_tensor::{Granularity, Shape, check_rank};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ops::*;
@@ -189,19 +189,31 @@ fn set_result_type(module: &mut Module, op: Op, result: Value, ty: Type) {
 
 /// Gives the operands of which the kernel only counts the elements the rank that the op's definition has.
 fn normalize_operands(module: &mut Module, op: Op) {
+    let kept_shape = shape_that_select_keeps(module, op);
     for index in 0..module.operands(op).len() {
         let value = module.operand(op, index);
         let ty = module.ty(value);
         let (Some(rank), Some(count)) = (ty.rank(), ty.element_count()) else { continue };
-        let shape = match flat_rank(module, op, index) {
-            Some(0) if rank > 0 && count == 1 => vec![],
-            Some(1) if rank != 1 => vec![count],
+        let shape = match (flat_rank(module, op, index), &kept_shape) {
+            (Some(0), _) if rank > 0 && count == 1 => vec![],
+            (Some(1), _) if rank != 1 => vec![count],
+            (_, Some(shape)) if rank != shape.len() => shape.to_vec(),
             _ => continue,
         };
         if let Some(reshaped) = reshaped(&mut Rewriter::before(module, op), value, &shape) {
             module.set_operand(op, index, reshaped);
         }
     }
+}
+
+/// Where all its tensors hold one element, a select leaves its result as declared. `None` if it broadcasts to that anyway.
+fn shape_that_select_keeps(module: &Module, op: Op) -> Option<Shape> {
+    let is_select = module.is(op, &SELECT) || module.is(op, &SELECT_V2);
+    let result = module.op(op).result_type(0).ok().filter(|_| is_select)?;
+    let operands = module.types(module.operands(op));
+    let holds_one_element = operands.iter().chain([&result]).all(|ty| ty.element_count() == Some(1));
+    let broadcast_rank = operands.iter().filter_map(|ty| ty.rank()).max();
+    result.static_shape().filter(|_| holds_one_element && broadcast_rank != result.rank())
 }
 
 /// 0 for an operand that is one number, and 1 for a list of them.
