@@ -1,9 +1,8 @@
 //! Discrete Fourier transforms over the innermost axes.
 
-use std::f64::consts::TAU;
-
 use litesmith_ir::{Dim, Dims, Fact, Meaning, Result, ensure, error, infer_from_tensors};
 use litesmith_tensor::{Complex64, DType, Tensor};
+use rustfft::{FftDirection, FftPlannerScalar};
 
 use super::lanes::map_lanes;
 use super::support::operands;
@@ -49,29 +48,19 @@ impl Fft {
     fn along(&self, input: &Tensor, axis: usize, len: usize, kept: usize, dtype: DType) -> Result<Tensor> {
         let inverse = matches!(self.kind, FftKind::Inverse | FftKind::InverseReal);
         let mirrored = self.kind == FftKind::InverseReal && axis + 1 == input.rank();
-        let (turn, scale) = if inverse { (TAU, 1.0 / len as f64) } else { (-TAU, 1.0) };
-        let mut roots = Vec::new();
+        let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
+        let scale = if inverse { 1.0 / len as f64 } else { 1.0 };
+        // With the scalar planner, a folded constant does not depend on the vector instructions at hand.
+        let mut planner = FftPlannerScalar::new();
         map_lanes(input, axis, kept, dtype, &mut |lane: &[Complex64], results: &mut Vec<Complex64>| {
-            roots.extend((roots.len()..len).map(|k| Complex64::cis(turn * k as f64 / len as f64)));
             let at = |index: usize| lane.get(index).copied().unwrap_or_default();
             let point = |index| if mirrored && index > len / 2 { at(len - index).conj() } else { at(index) };
-            let spectrum = transform(&(0..len).map(point).collect::<Vec<_>>(), &roots);
-            results.extend((0..kept).map(|k| spectrum.get(k).map_or(Complex64::ZERO, |z| z * scale)));
+            let mut points: Vec<_> = (0..len).map(point).collect();
+            // The planner keeps its plans. An empty tensor has no lanes, so its length, however large, needs none.
+            planner.plan_fft(len, direction).process(&mut points);
+            results.extend((0..kept).map(|k| points.get(k).map_or(Complex64::ZERO, |z| z * scale)));
         })
     }
-}
-
-/// Cooley and Tukey's method, by the least factor. The number of `roots` of unity is a multiple of the length.
-fn transform(points: &[Complex64], roots: &[Complex64]) -> Vec<Complex64> {
-    let len = points.len();
-    let Some(radix) = (2..=len).find(|&factor| len.is_multiple_of(factor)) else { return points.to_vec() };
-    let part =
-        |first: usize| transform(&points[first..].iter().step_by(radix).copied().collect::<Vec<_>>(), roots);
-    let parts: Vec<_> = (0..radix).map(part).collect();
-    let term = |k: usize, first: usize| {
-        parts[first][k % (len / radix)] * roots[first * k % len * (roots.len() / len)]
-    };
-    (0..len).map(|k| (0..radix).map(|first| term(k, first)).sum()).collect()
 }
 
 impl Meaning for Fft {
