@@ -169,6 +169,12 @@ def test_faults_are_named(litesmith, tmp_path, text, outputs, message):
     assert done.returncode == 1 and message in done.stderr
 
 
+def test_text_may_hold_messages_that_are_not_read(litesmith, tmp_path):
+    unread = r'debug_info { files: "}\"" traces < key: "x" > } library { registered_gradients: [{ a: 1 }, { b {} }] }'
+    (path := tmp_path / "graph.pbtxt").write_text(CHAIN + unread)
+    assert ops_of(litesmith, convert(litesmith, path, "--outputs", "scores", "--input-shape", "x=3")) == {"relu": 1}
+
+
 def test_text_may_be_saved_by_a_windows_editor(litesmith, tmp_path):
     (path := tmp_path / "graph.pbtxt").write_bytes(("\ufeff# mine\n" + CHAIN).replace("\n", "\r\n").encode())
     assert ops_of(litesmith, convert(litesmith, path, "--outputs", "scores", "--input-shape", "x=3")) == {"relu": 1}

@@ -1,6 +1,7 @@
 //! Ranges by layer name, from the text form of TensorFlow's `QuantizationInfo` message.
 
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, error};
+use litesmith_ir::{Module, Op, Pass, Result, Session, Step, ensure, error};
+use litesmith_tf::proto::text::{self, DynamicMessage, Value, field, messages};
 use regex::Regex;
 
 use crate::grid::Range;
@@ -16,6 +17,14 @@ pub static IMPORT_STATS: Pass = Pass {
     )],
     ..Pass::new("quant-import-stats", "Give named layers the ranges that are listed for them", run)
 };
+
+litesmith_tf::proto_schema! {
+    SCHEMA:
+    QuantizationInfo { entries: [Entry] = 1 }
+    Entry { name: string = 1, name_regex: string = 2, params: [Params] = 3, meta: Skipped = 4 }
+    Params { min_max: MinMax = 1, scale: double = 2, zero_point: int64 = 3 }
+    MinMax { min: double = 1, max: double = 2 }
+}
 
 struct Entry {
     name: Name,
@@ -51,29 +60,34 @@ fn find(module: &Module, op: Op, entries: &[Entry]) -> Option<(Option<usize>, Ra
     })
 }
 
-fn parse(text: &str) -> Result<Vec<Entry>> {
-    let regex = |pattern: &str| Regex::new(pattern).map_err(|fault| error!("{fault}"));
-    let (named, bound) =
-        (regex(r#"(name|name_regex)\s*:\s*"([^"]*)""#)?, regex(r"\b(min|max)\s*:\s*([^\s},]+)")?);
-    let entry = |text: &str| {
-        let found =
-            named.captures(text).ok_or_else(|| error!("an entry of `quant-test-stats` has no name"))?;
-        let mut range = Range::ZERO;
-        for given in bound.captures_iter(&named.replace(text, "")) {
-            let value = given[2]
-                .parse()
-                .ok()
-                .filter(|value: &f64| value.is_finite())
-                .ok_or_else(|| error!("`{}` is not a number", &given[2]))?;
-            range = range.union(Range { min: value, max: value });
+fn parse(stats: &str) -> Result<Vec<Entry>> {
+    let info = text::parse(SCHEMA.message("QuantizationInfo"), "quant-test-stats", stats.as_bytes())?;
+    messages(&info, "entries")
+        .map(|entry| Ok(Entry { name: name_of(entry)?, range: range_of(entry)? }))
+        .collect()
+}
+
+fn name_of(entry: &DynamicMessage) -> Result<Name> {
+    if let Some(pattern) = field(entry, "name_regex").and_then(Value::as_str) {
+        return Regex::new(pattern).map(Name::Pattern).map_err(|cause| error!("{cause}"));
+    }
+    let name = field(entry, "name").and_then(Value::as_str);
+    let name = name.ok_or_else(|| error!("an entry of `quant-test-stats` has no name"))?;
+    let with_result = name.rsplit_once(':').and_then(|(layer, result)| Some((layer, result.parse().ok()?)));
+    Ok(match with_result {
+        Some((layer, result)) => Name::Exact(layer.into(), Some(result)),
+        None => Name::Exact(name.into(), None),
+    })
+}
+
+/// One range that covers zero and all channels.
+fn range_of(entry: &DynamicMessage) -> Result<Range> {
+    let mut range = Range::ZERO;
+    for min_max in messages(entry, "params").flat_map(|params| messages(params, "min_max")) {
+        for bound in min_max.fields().filter_map(|(_, value)| value.as_f64()) {
+            ensure!(bound.is_finite(), "`{bound}` is not a number");
+            range = range.union(Range { min: bound, max: bound });
         }
-        let port = found[2].rsplit_once(':').and_then(|(layer, port)| Some((layer, port.parse().ok()?)));
-        let name = match port {
-            _ if &found[1] == "name_regex" => Name::Pattern(regex(&found[2])?),
-            Some((layer, port)) => Name::Exact(layer.into(), Some(port)),
-            None => Name::Exact(found[2].into(), None),
-        };
-        Ok(Entry { name, range })
-    };
-    regex(r"\bentries\s*:?\s*\{")?.split(text).skip(1).map(entry).collect()
+    }
+    Ok(range)
 }

@@ -1,13 +1,12 @@
 //! What the call of a lifted function says: its kind of layer, and how it is to be quantized.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use litesmith_ir::{Attr, Attrs, Module, Op, Result, Value, error};
 use litesmith_stablehlo::passes::ENTRY;
 pub use litesmith_stablehlo::passes::is_lifted;
 use litesmith_stablehlo::spot::{Spot, is_layer};
-use regex::Regex;
+use litesmith_tf::proto::text::{self, DynamicMessage, field, messages};
 use rustc_hash::FxHashMap;
 
 pub const METHOD: &str = "_quantization_method";
@@ -105,6 +104,18 @@ pub struct Method {
     pub scaling: Option<Scaling>,
 }
 
+litesmith_tf::proto_schema! {
+    SCHEMA:
+    Method { no_quantization: Skipped = 1, static_range_ptq: Ptq = 2, weight_only_ptq: Ptq = 3 }
+    Ptq { input_quantized_types: [TypeEntry] = 1 }
+    TypeEntry { key: uint32 = 1, value: QuantizedType = 2 }
+    QuantizedType { dimension_specs: DimensionSpecs = 1, per_tensor: Skipped = 2 }
+    DimensionSpecs { dimension: uint32 = 1 }
+}
+
+/// The position of the weights, unless the method gives one.
+const DEFAULT_WEIGHTS: usize = 1;
+
 const NAMES: [(Kind, &str); 3] = [
     (Kind::Static, "static_range_ptq"),
     (Kind::WeightsOnly, "weight_only_ptq"),
@@ -122,17 +133,19 @@ impl Method {
         module.attrs(call).get(METHOD).map(parse).transpose()
     }
 
-    fn parse(text: &str) -> Option<Self> {
-        static NUMBERS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\b(key|dimension)\s*:\s*(\d+)").expect("the pattern is fixed"));
-        let number =
-            |field: &str| NUMBERS.captures_iter(text).find(|found| &found[1] == field)?[2].parse().ok();
-        let (kind, _) = NAMES.into_iter().find(|(_, name)| text.trim_start().starts_with(name))?;
-        let scaling = match text.contains("dimension_specs") {
-            true => Some(Scaling::Channels(number("dimension"))),
-            false => text.contains("per_tensor").then_some(Scaling::Tensor),
+    fn parse(method: &str) -> Option<Self> {
+        let method = text::parse(SCHEMA.message("Method"), METHOD, method.as_bytes()).ok()?;
+        let (kind, settings) =
+            NAMES.into_iter().find_map(|(kind, name)| Some((kind, field(&method, name)?.as_message()?)))?;
+        let index = |message: &DynamicMessage, name| Some(field(message, name)?.as_u32()? as usize);
+        let entries = || messages(settings, "input_quantized_types");
+        let types = || entries().flat_map(|entry| messages(entry, "value"));
+        let scaling = match types().find_map(|ty| messages(ty, "dimension_specs").next()) {
+            Some(specs) => Some(Scaling::Channels(index(specs, "dimension"))),
+            None => types().any(|ty| ty.has_field_by_name("per_tensor")).then_some(Scaling::Tensor),
         };
-        Some(Self { kind, weights: number("key").unwrap_or(1), scaling })
+        let weights = entries().find_map(|entry| index(entry, "key")).unwrap_or(DEFAULT_WEIGHTS);
+        Some(Self { kind, weights, scaling })
     }
 }
 

@@ -5,6 +5,7 @@ mod fields;
 mod graph;
 mod print;
 mod saved_model;
+mod schema;
 pub mod text;
 mod xla;
 
@@ -15,6 +16,7 @@ use litesmith_ir::{Result, error};
 use litesmith_tensor::Bytes;
 pub use print::graph_to_text;
 pub use saved_model::*;
+pub use schema::Schema;
 pub use xla::*;
 
 /// Fields of type `Bytes` stay slices of `bytes`. `what` names the message in errors.

@@ -1,213 +1,145 @@
-//! The text form of a GraphDef or a tensor, which is turned into the binary one.
+//! Reading the text form of protocol buffers.
+
+use std::borrow::Cow;
+use std::ops::Range;
 
 use litesmith_ir::{Error, Location, Result, error};
-use prost::encoding::{WireType, encode_key, encode_varint};
+use miette::Diagnostic;
+use prost::Message;
+use prost_reflect::text_format::ParseError;
+pub use prost_reflect::{DynamicMessage, Value};
+use prost_reflect::{FieldDescriptor, MessageDescriptor};
 
-use super::fields::Kind::{self, Bool, Bytes, DataType, Double, Float, Ignored, Int, Message, Unsigned};
-use super::fields::{Fields, data_type, graph, shape, tensor};
+use super::fields::{GRAPH, GRAPH_FIELDS};
+use super::schema::SKIPPED;
 
-/// Messages nest without bound, through the attributes of functions.
-const DEEPEST_NESTING: usize = 64;
+/// Messages nest without bound, through the attributes of functions, and the parser recurses with them.
+const MAX_NESTING: usize = 64;
+/// A longer word is no misspelled field, and comparing it with each would be slow.
+const MAX_NAME_LEN: usize = 64;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Whether the text starts with a field of a GraphDef.
 pub fn is_graph(text: &[u8]) -> bool {
-    let mut reader = Reader::new("", text);
-    let word = reader.word();
-    graph().iter().any(|(name, ..)| *name == word) && reader.peek().is_some_and(|next| b"{<:".contains(&next))
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    let mut tokens = tokens(text).map(|span| &text[span]);
+    let is_field = tokens.next().is_some_and(|name| GRAPH_FIELDS.map(str::as_bytes).contains(&name));
+    is_field && matches!(tokens.next(), Some(b"{" | b"<" | b":"))
 }
 
 /// `file` is the text's name in errors.
 pub fn graph_to_binary(file: &str, text: &[u8]) -> Result<Vec<u8>> {
-    Reader::new(file, text).fields(Some(graph()), None, 0)
+    Ok(parse(GRAPH.message("GraphDef"), file, text)?.encode_to_vec())
 }
 
 pub fn tensor_to_binary(text: &[u8]) -> Result<Vec<u8>> {
-    Reader::new("tensor_proto", text).fields(Some(tensor()), None, 0)
+    Ok(parse(GRAPH.message("TensorProto"), "tensor_proto", text)?.encode_to_vec())
 }
 
 pub fn shape_to_binary(text: &[u8]) -> Result<Vec<u8>> {
-    Reader::new("shape", text).fields(Some(shape()), None, 0)
+    Ok(parse(GRAPH.message("TensorShape"), "shape", text)?.encode_to_vec())
 }
 
-struct Reader<'a> {
-    file: &'a str,
-    text: &'a [u8],
-    at: usize,
+/// `file` is the text's name in errors.
+pub fn parse(message: MessageDescriptor, file: &str, text: &[u8]) -> Result<DynamicMessage> {
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    let place = |error: Error, offset: usize| error.at(&location(file, &text[..offset.min(text.len())]));
+    let fields: Vec<FieldDescriptor> =
+        message.parent_pool().all_messages().flat_map(|message| Vec::from_iter(message.fields())).collect();
+    let pruned =
+        prune(text, &fields).map_err(|offset| place(error!("messages are nested too deeply"), offset))?;
+    let pruned = str::from_utf8(&pruned)
+        .map_err(|cause| place(error!("the text is not UTF-8"), cause.valid_up_to()))?;
+    DynamicMessage::parse_text_format(message, pruned).map_err(|cause| {
+        let span = span_of(&cause).unwrap_or(text.len()..text.len());
+        let error = place(error!("{cause}"), span.start);
+        let word = pruned.get(span).unwrap_or_default();
+        let is_unknown_field = error.message().starts_with(&format!("field '{word}' not found"));
+        let other_names = fields.iter().map(FieldDescriptor::name).filter(|&name| name != word);
+        if is_unknown_field && word.len() <= MAX_NAME_LEN { error.suggest(word, other_names) } else { error }
+    })
 }
 
-impl<'a> Reader<'a> {
-    fn new(file: &'a str, text: &'a [u8]) -> Self {
-        Self { file, text: text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), at: 0 }
-    }
+/// The field's value, if the text gives one.
+pub fn field<'a>(message: &'a DynamicMessage, name: &str) -> Option<&'a Value> {
+    message.fields().find_map(|(field, value)| (field.name() == name).then_some(value))
+}
 
-    /// At the token that ends just before the current place.
-    fn fault(&self, error: Error, len: usize) -> Error {
-        let mut lines = self.text[..self.at - len].rsplit(|&byte| byte == b'\n');
-        let column = lines.next().map_or(0, <[u8]>::len);
-        error.at(&Location::file(self.file.into(), lines.count() as u32 + 1, column as u32 + 1))
-    }
+/// The messages that a field holds, whether it repeats or not.
+pub fn messages<'a>(message: &'a DynamicMessage, name: &str) -> impl Iterator<Item = &'a DynamicMessage> {
+    let values = field(message, name).map(|value| value.as_list().unwrap_or(std::slice::from_ref(value)));
+    values.into_iter().flatten().filter_map(Value::as_message)
+}
 
-    fn take_while(&mut self, most: usize, holds: impl Fn(u8) -> bool) -> &'a [u8] {
-        let rest = &self.text[self.at..];
-        let len = rest.iter().take(most).take_while(|&&byte| holds(byte)).count();
-        self.at += len;
-        &rest[..len]
-    }
+fn span_of(error: &ParseError) -> Option<Range<usize>> {
+    let label = error.labels()?.next()?;
+    Some(label.offset()..label.offset() + label.len())
+}
 
-    /// The first byte of the next token.
-    fn peek(&mut self) -> Option<u8> {
+/// The place that follows `before`.
+fn location(file: &str, before: &[u8]) -> Location {
+    let mut lines = before.rsplit(|&byte| byte == b'\n');
+    let column = lines.next().map_or(0, <[u8]>::len);
+    Location::file(file.into(), lines.count() as u32 + 1, column as u32 + 1)
+}
+
+/// Does what `prost-reflect` cannot: blanks the contents of skipped fields, and fails with the offset of a message
+/// that is nested too deeply. Offsets stay as they are.
+fn prune<'a>(text: &'a [u8], fields: &[FieldDescriptor]) -> Result<Cow<'a, [u8]>, usize> {
+    let is_skipped =
+        |field: &&FieldDescriptor| field.kind().as_message().is_some_and(|ty| ty.name() == SKIPPED);
+    let skipped_names: Vec<&[u8]> =
+        fields.iter().filter(is_skipped).map(|field| field.name().as_bytes()).collect();
+    let mut pruned = Cow::Borrowed(text);
+    let mut name: &[u8] = &[];
+    // For each open message: where its contents start, if they are skipped, and the name of its field.
+    let mut open = Vec::new();
+    for span in tokens(text) {
+        match &text[span.clone()] {
+            b"{" | b"<" if open.len() == MAX_NESTING => return Err(span.start),
+            b"{" | b"<" => open.push((skipped_names.contains(&name).then_some(span.end), name)),
+            b"}" | b">" => {
+                // The parser reports a bracket that closes nothing.
+                let Some((skipped_from, field_name)) = open.pop() else { break };
+                if let Some(start) = skipped_from {
+                    pruned.to_mut()[start..span.start].fill(b' ');
+                }
+                // In a list, another message of the same field may follow.
+                name = field_name;
+            }
+            b":" | b"[" | b"," => {}
+            word => name = word,
+        }
+    }
+    Ok(pruned)
+}
+
+/// The spans of words, quoted strings and other single bytes, without spaces and comments.
+fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let mut end = 0;
+    std::iter::from_fn(move || {
         loop {
-            self.take_while(usize::MAX, |byte| byte.is_ascii_whitespace());
-            match self.text.get(self.at) {
-                Some(b'#') => self.take_while(usize::MAX, |byte| !matches!(byte, b'\n' | b'\r')),
-                other => return other.copied(),
+            let start = end;
+            let rest = &text[start..];
+            let first = *rest.first()?;
+            end += match first {
+                b'#' => rest.iter().take_while(|&&byte| byte != b'\n').count(),
+                b'"' | b'\'' => string_len(rest),
+                _ => rest.iter().take_while(|byte| is_word(byte)).count().max(1),
             };
-        }
-    }
-
-    fn eat(&mut self, byte: u8) -> bool {
-        let is_next = self.peek() == Some(byte);
-        self.at += usize::from(is_next);
-        is_next
-    }
-
-    /// A name or a number.
-    fn word(&mut self) -> &'a str {
-        self.peek();
-        let word =
-            self.take_while(usize::MAX, |byte| byte.is_ascii_alphanumeric() || b"_+-.".contains(&byte));
-        std::str::from_utf8(word).unwrap_or_default()
-    }
-
-    /// Up to `end`, or to the end of the text. Without `known` fields, any are read and dropped.
-    fn fields(&mut self, known: Option<Fields>, end: Option<u8>, depth: usize) -> Result<Vec<u8>> {
-        let mut output = Vec::new();
-        while self.peek() != end {
-            let name = self.word();
-            let found =
-                known.map_or(Some(&("", 0, Ignored)), |known| known.iter().find(|field| field.0 == name));
-            let Some(&(_, tag, kind)) = found.filter(|_| !name.is_empty() && depth < DEEPEST_NESTING) else {
-                let error = match (name, self.text.get(self.at)) {
-                    ("", None) => error!("the text ends inside a message"),
-                    ("", _) => error!("expected the name of a field"),
-                    _ if found.is_some() => error!("messages are nested too deeply"),
-                    _ => error!("there is no field `{name}` here")
-                        .suggest(name, known.into_iter().flatten().map(|field| field.0)),
-                };
-                return Err(self.fault(error, name.len()));
-            };
-            self.eat(b':');
-            let is_list = self.eat(b'[');
-            while !(is_list && self.eat(b']')) {
-                self.value(tag, kind, depth, &mut output)?;
-                if !is_list {
-                    break;
-                }
-                self.eat(b',');
-            }
-            _ = self.eat(b',') || self.eat(b';');
-        }
-        self.at += usize::from(end.is_some());
-        Ok(output)
-    }
-
-    fn value(&mut self, tag: u32, kind: Kind, depth: usize, output: &mut Vec<u8>) -> Result<()> {
-        let bytes = match (kind, self.peek()) {
-            (Message(_) | Ignored, Some(open @ (b'{' | b'<'))) => {
-                self.at += 1;
-                let known = if let Message(fields) = kind { Some(fields()) } else { None };
-                self.fields(known, Some(if open == b'{' { b'}' } else { b'>' }), depth + 1)?
-            }
-            (Bytes | Ignored, Some(b'"' | b'\'')) => self.strings()?,
-            _ => {
-                let word = self.word();
-                return number(tag, kind, word, output)
-                    .ok_or_else(|| self.fault(error!("`{word}` is not a value for this field"), word.len()));
-            }
-        };
-        if !matches!(kind, Ignored) {
-            encode_key(tag, WireType::LengthDelimited, output);
-            encode_varint(bytes.len() as u64, output);
-            output.extend(bytes);
-        }
-        Ok(())
-    }
-
-    /// Quoted strings that follow each other are one.
-    fn strings(&mut self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        while let Some(quote @ (b'"' | b'\'')) = self.peek() {
-            self.at += 1;
-            loop {
-                bytes.extend(self.take_while(usize::MAX, |byte| ![quote, b'\\', b'\n'].contains(&byte)));
-                match self.take_while(1, |byte| byte != b'\n') {
-                    [] => return Err(self.fault(error!("the string does not end"), 0)),
-                    b"\\" => self
-                        .escape(&mut bytes)
-                        .ok_or_else(|| self.fault(error!("this is not an escape"), 1))?,
-                    _ => break,
-                }
+            if first != b'#' && !first.is_ascii_whitespace() {
+                return Some(start..end);
             }
         }
-        Ok(bytes)
-    }
-
-    fn escape(&mut self, bytes: &mut Vec<u8>) -> Option<()> {
-        let mut digits = |most, radix| {
-            let digits = self.take_while(most, |byte| char::from(byte).is_digit(radix));
-            u32::from_str_radix(std::str::from_utf8(digits).ok()?, radix).ok()
-        };
-        if let Some(code) = digits(3, 8) {
-            bytes.push(code.try_into().ok()?);
-            return Some(());
-        }
-        let letter = *self.take_while(1, |_| true).first()?;
-        let most = match letter {
-            b'x' => 2,
-            b'u' => 4,
-            b'U' => 8,
-            _ => {
-                bytes.push(
-                    b"\x07\x08\x0c\n\r\t\x0b\\'\"?"
-                        [b"abfnrtv\\'\"?".iter().position(|&own| own == letter)?],
-                );
-                return Some(());
-            }
-        };
-        let digits = self.take_while(most, |byte| byte.is_ascii_hexdigit());
-        let code = u32::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()?;
-        if letter == b'x' {
-            bytes.push(code as u8)
-        } else {
-            bytes.extend(char::from_u32(code)?.to_string().bytes())
-        }
-        Some(())
-    }
+    })
 }
 
-fn number(tag: u32, kind: Kind, word: &str, output: &mut Vec<u8>) -> Option<()> {
-    let real = || word.parse::<f64>().or_else(|_| word.trim_end_matches(['f', 'F']).parse()).ok();
-    let (wire, bytes) = match kind {
-        Float => (WireType::ThirtyTwoBit, (real()? as f32).to_le_bytes().to_vec()),
-        Double => (WireType::SixtyFourBit, real()?.to_le_bytes().to_vec()),
-        Int | Unsigned | Bool | DataType => {
-            let value = match word {
-                "true" | "True" | "t" => 1,
-                "false" | "False" | "f" => 0,
-                _ if matches!(kind, DataType) && word.starts_with("DT_") => data_type(word)?.into(),
-                _ => word
-                    .strip_prefix("0x")
-                    .map_or(word.parse(), |digits| i128::from_str_radix(digits, 16))
-                    .ok()?,
-            };
-            let mut bytes = Vec::new();
-            encode_varint(value as u64, &mut bytes);
-            (WireType::Varint, bytes)
-        }
-        Ignored if !word.is_empty() => return Some(()),
-        _ => return None,
-    };
-    encode_key(tag, wire, output);
-    output.extend(bytes);
-    Some(())
+/// The length, with both quotes, of the string that starts `text`.
+fn string_len(text: &[u8]) -> usize {
+    let mut len = 1;
+    while len < text.len() && text[len] != text[0] {
+        len += if text[len] == b'\\' { 2 } else { 1 };
+    }
+    text.len().min(len + 1)
 }
