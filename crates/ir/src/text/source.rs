@@ -1,9 +1,11 @@
 //! A piece of MLIR text, and messages that quote it.
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
 use crate::{Diagnostic, Error};
 
-/// Constants make lines of megabytes, so a quotation shows this many characters on each side.
-const QUOTED_CHARACTERS: usize = 100;
+/// Constants make lines of megabytes, so the renderer is given only this many bytes on each side.
+const QUOTED_BYTES: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -44,11 +46,15 @@ impl<'a> Source<'a> {
         let (_, number, column) = diagnostic.location.position().filter(|(file, ..)| *file == self.name)?;
         let line = lines.get(number.checked_sub(self.first_line)? as usize)?;
         let (before, after) = line.split_at_checked((column as usize).checked_sub(1)?)?;
-        let before = &before[before.ceil_char_boundary(before.len().saturating_sub(QUOTED_CHARACTERS))..];
-        let after = &after[..after.floor_char_boundary(QUOTED_CHARACTERS)];
-        let quoted = format!("{before}{after}").replace(char::is_control, " ");
-        let (margin, indent) = (" ".repeat(number.to_string().len()), " ".repeat(before.chars().count()));
-        diagnostic.message += &format!("\n {number} | {quoted}\n {margin} | {indent}^");
+        let before = &before[before.ceil_char_boundary(before.len().saturating_sub(QUOTED_BYTES))..];
+        let after = &after[..after.floor_char_boundary(QUOTED_BYTES)];
+        let quoted = format!("{before}{after}");
+        let caret = AnnotationKind::Primary.span(before.len()..before.len());
+        let snippet = Snippet::source(&quoted).line_start(number as usize).annotation(caret);
+        // The group has no title, as the diagnostic writes its own first line.
+        let excerpt = Group::with_level(Level::ERROR).element(snippet);
+        diagnostic.message.push('\n');
+        diagnostic.message += &Renderer::plain().render(&[excerpt]);
         Some(())
     }
 }

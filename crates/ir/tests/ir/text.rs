@@ -112,7 +112,7 @@ fn long_constants_are_hexadecimal() {
 #[test]
 fn errors_show_the_place_and_the_line() {
     let error = reprint("func.func @f() {\n  return %x : i32\n}", PrintOptions::default()).unwrap_err();
-    assert_eq!(error, "in.mlir:2:10: error: `%x` is not defined\n 2 |   return %x : i32\n   |          ^");
+    assert_eq!(error, "in.mlir:2:10: error: `%x` is not defined\n  |\n2 |   return %x : i32\n  |          ^");
 }
 
 #[test]
