@@ -4,38 +4,33 @@ mod case;
 mod results;
 mod short_form;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use case::Case;
+use libtest_mimic::Trial;
 use litesmith::opt::{self, Options};
 use litesmith_ir::def::traits;
 use litesmith_ir::text::{self, Source};
 use litesmith_ir::{Module, Result, Session, bail, ensure, error};
+use walkdir::WalkDir;
 
-#[test]
-fn passes() {
-    let filter = std::env::var("CASES").unwrap_or_default();
-    let mut files = test_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes"));
-    files.retain(|path| path.to_string_lossy().contains(&filter));
-    assert!(!files.is_empty(), "no file matches `{filter}`");
-    let mut failures = Vec::new();
-    for path in files {
+/// One test for each case, named by its file and line, as in `passes/optimize/layout.test:12`.
+pub fn trials() -> Vec<Trial> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes");
+    let mut trials = Vec::new();
+    for entry in WalkDir::new(&root).sort_by_file_name() {
+        let path = entry.unwrap().into_path();
+        if path.extension().is_none_or(|extension| extension != "test") {
+            continue;
+        }
+        let file = path.strip_prefix(&root).unwrap().to_string_lossy().replace('\\', "/");
         for case in Case::all(&std::fs::read_to_string(&path).unwrap()) {
-            failures.extend(
-                check(&case, &path).err().map(|error| format!("{}:{}: {error}", path.display(), case.line)),
-            );
+            let name = format!("passes/{file}:{}", case.line);
+            let path = path.clone();
+            trials.push(Trial::test(name, move || Ok(check(&case, &path)?)));
         }
     }
-    assert!(failures.is_empty(), "{} cases fail:\n\n{}", failures.len(), failures.join("\n\n"));
-}
-
-fn test_files(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        paths.flat_map(|path| if path.is_dir() { test_files(&path) } else { vec![path] }).collect();
-    files.retain(|path| path.extension().is_some_and(|extension| extension == "test"));
-    files.sort();
-    files
+    trials
 }
 
 fn check(case: &Case, path: &Path) -> Result<()> {
