@@ -4,7 +4,8 @@ use std::fmt::{self, Write};
 
 use crate::Location;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Error,
     Warning,
@@ -48,12 +49,7 @@ impl fmt::Display for Diagnostic {
         if let Some((file, line, column)) = self.location.position() {
             write!(f, "{file}:{line}:{column}: ")?;
         }
-        let severity = match self.severity {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-            Severity::Note => "note",
-        };
-        write!(f, "{severity}: {}", self.message)?;
+        write!(f, "{}: {}", self.severity, self.message)?;
         for note in &self.notes {
             write!(f, "\n  = note: {note}")?;
         }

@@ -6,7 +6,8 @@ use litesmith_tensor::Tensor;
 
 use crate::syntax;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Family {
     Stablehlo,
     Mhlo,
@@ -15,13 +16,7 @@ pub enum Family {
 
 impl Family {
     pub fn of(def: &litesmith_ir::OpDef) -> Option<Self> {
-        Self::named(def.dialect())
-    }
-
-    pub fn named(dialect: &str) -> Option<Self> {
-        [("stablehlo", Self::Stablehlo), ("mhlo", Self::Mhlo), ("chlo", Self::Chlo)]
-            .into_iter()
-            .find_map(|(name, family)| (name == dialect).then_some(family))
+        def.dialect().parse().ok()
     }
 }
 

@@ -7,25 +7,43 @@ use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 /// How a tensor's elements lie in memory. Integers narrower than a byte take a whole one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// It displays as NumPy's name, which users know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 pub enum DType {
+    #[strum(to_string = "bool")]
     Bool,
+    #[strum(to_string = "int8")]
     I8,
+    #[strum(to_string = "int16")]
     I16,
+    #[strum(to_string = "int32")]
     I32,
+    #[strum(to_string = "int64")]
     I64,
+    #[strum(to_string = "uint8")]
     U8,
+    #[strum(to_string = "uint16")]
     U16,
+    #[strum(to_string = "uint32")]
     U32,
+    #[strum(to_string = "uint64")]
     U64,
+    #[strum(to_string = "float16")]
     F16,
+    #[strum(to_string = "bfloat16")]
     BF16,
+    #[strum(to_string = "float32")]
     F32,
+    #[strum(to_string = "float64")]
     F64,
+    #[strum(to_string = "complex64")]
     C64,
+    #[strum(to_string = "complex128")]
     C128,
+    #[strum(to_string = "string")]
     Str,
     /// Not an array of numbers: a variable's handle, a tensor list, an operand that was left out.
+    #[strum(to_string = "object")]
     Object,
 }
 
@@ -71,31 +89,6 @@ impl DType {
 
     pub fn is_complex(self) -> bool {
         matches!(self, Self::C64 | Self::C128)
-    }
-}
-
-/// NumPy's names, which users know.
-impl fmt::Display for DType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Bool => "bool",
-            Self::I8 => "int8",
-            Self::I16 => "int16",
-            Self::I32 => "int32",
-            Self::I64 => "int64",
-            Self::U8 => "uint8",
-            Self::U16 => "uint16",
-            Self::U32 => "uint32",
-            Self::U64 => "uint64",
-            Self::F16 => "float16",
-            Self::BF16 => "bfloat16",
-            Self::F32 => "float32",
-            Self::F64 => "float64",
-            Self::C64 => "complex64",
-            Self::C128 => "complex128",
-            Self::Str => "string",
-            Self::Object => "object",
-        })
     }
 }
 

@@ -21,7 +21,7 @@ pub(super) static ENCODINGS: &[Encoding] = &[
 ];
 
 fn read_kind(entry: &mut Entry, kind: &Kind) -> Result<Attr> {
-    let family = Family::named(entry.dialect).unwrap_or(Family::Stablehlo);
+    let family = entry.dialect.parse().unwrap_or(Family::Stablehlo);
     if kind.fields.is_empty() {
         let number = entry.number()?;
         let case = kind.members.get(number as usize).ok_or_else(|| entry.unknown(kind.names[0], number))?;
