@@ -8,6 +8,7 @@ mod diagnostic;
 pub mod dialects;
 pub mod eval;
 mod extent;
+pub mod flatbuffer;
 mod infer;
 mod interrupt;
 mod location;

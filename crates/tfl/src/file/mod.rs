@@ -8,7 +8,6 @@ mod read;
 pub(crate) mod schema;
 #[cfg(test)]
 mod schema_tests;
-mod table;
 mod write;
 
 pub use custom_options::flexbuffer_options;

@@ -4,9 +4,9 @@
 
 use std::collections::BTreeSet;
 
+use litesmith_ir::flatbuffer::Table;
 use litesmith_ir::{Result, Type, ensure, error};
 
-use crate::file::table::Table;
 use crate::file::write::builder::{Builder, Field, Offset};
 
 const IDENTIFIER: &str = "M001";

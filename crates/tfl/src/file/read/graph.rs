@@ -1,5 +1,6 @@
 //! One subgraph as a function.
 
+use litesmith_ir::flatbuffer::{Table, entry};
 use litesmith_ir::{
     Attr, Attrs, Block, DYNAMIC, Error, Location, Module, Op, OpDef, Place, Result, Signature, Type, Value,
     attrs, error,
@@ -9,7 +10,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::File;
 use crate::file::INITIAL_SHAPE;
 use crate::file::schema::{operator, signature_def, sub_graph, tensor, tensor_map};
-use crate::file::table::{Table, entry};
 
 pub struct Graph<'a> {
     pub(super) file: &'a File<'a>,

@@ -8,12 +8,12 @@ mod sparsity;
 mod tensor;
 
 use graph::Graph;
+use litesmith_ir::flatbuffer::{Table, damaged, entry};
 use litesmith_ir::{Attr, Attrs, Module, Result, bail, ensure};
 use litesmith_tensor::{Blob, Bytes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schema::{self, buffer, metadata, model, signature_def, sub_graph};
-use super::table::{Table, damaged, entry};
 use super::{
     ASSOCIATED_FILES, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive, model_metadata,
 };

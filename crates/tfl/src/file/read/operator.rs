@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use litesmith_ir::def::{Arity, AttrKind, AttrSpec, QuantRule};
 use litesmith_ir::dialects::func;
+use litesmith_ir::flatbuffer::{Table, entry};
 use litesmith_ir::{
     Attr, Attrs, Location, LocationKind, Module, Op, OpDef, Place, Result, Type, Value, attrs, bail, ensure,
     error,
@@ -15,7 +16,6 @@ use super::graph::Graph;
 use crate::builtin::{Builtin, Derived, Options, Wire};
 use crate::file::CUSTOM_VERSION;
 use crate::file::schema::{NO_TENSOR, element_type, operator, operator_code, reshape_options};
-use crate::file::table::{Table, entry};
 use crate::ops;
 
 /// The row of each builtin code. Where two share one, this is the first.

@@ -1,5 +1,6 @@
 //! A tensor's scales and zero points, or its recorded range.
 
+use litesmith_ir::flatbuffer::Table;
 use litesmith_ir::{Attrs, Result, Type, attrs, bail, ensure};
 use litesmith_tensor::{Granularity, Quantization, Tensor};
 
@@ -8,7 +9,6 @@ use super::tensor::{elements, shape_of};
 use crate::file::schema::{
     self, blockwise_quantization as blockwise, element_type, quantization_parameters as parameters, tensor,
 };
-use crate::file::table::Table;
 
 impl Graph<'_> {
     /// `format` with the tensor's scales, if it has any.

@@ -1,9 +1,9 @@
 //! The table that says which elements of a sparse tensor are stored.
 
 use litesmith_ir::Result;
+use litesmith_ir::flatbuffer::Table;
 
 use crate::file::schema::{self, dimension_metadata as metadata, int32_vector, sparsity_parameters};
-use crate::file::table::Table;
 use crate::sparsity::{Dimension, Sparsity};
 
 pub fn sparsity_of(table: Table) -> Result<Sparsity> {

@@ -1,5 +1,6 @@
 //! A subgraph's tensors, as types and constants.
 
+use litesmith_ir::flatbuffer::{Table, entry};
 use litesmith_ir::{
     Attr, Attrs, Location, OpDef, Result, Signedness, Type, TypeKind, Value, attrs, ensure, error,
 };
@@ -11,7 +12,6 @@ use super::sparsity::sparsity_of;
 use crate::file::schema::{
     self, element_type, external_buffer, external_buffer_group, model, tensor, variant_sub_type,
 };
-use crate::file::table::{Table, entry};
 use crate::file::{IS_VARIABLE, data};
 use crate::{ops, quantfork};
 

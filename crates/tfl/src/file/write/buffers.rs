@@ -3,13 +3,13 @@
 use std::hash::BuildHasher;
 use std::io::Write;
 
+use litesmith_ir::flatbuffer::Table;
 use litesmith_ir::{Result, error};
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::builder::{Builder, Field};
 use crate::file::schema::{buffer, model, sub_graph, tensor};
-use crate::file::table::Table;
 
 /// Data up to this size is compared at once, and is always within the flatbuffer's reach.
 const SMALL_BYTES: usize = 1 << 10;

@@ -1,7 +1,11 @@
 //! Reading a flatbuffer's tables, with every offset checked.
+//!
+//! The `flatbuffers` crate only writes our files. Its `Table::get` is `unsafe`: it is sound only after a verifier has
+//! checked that field with that type, which takes code generated from the whole schema.
 
 use bytemuck::Pod;
-use litesmith_ir::{Error, Result, error};
+
+use crate::{Error, Result, error};
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
