@@ -26,6 +26,7 @@ BEFORE_WRITING = "-tfl-copy-aliased-results -tfl-runtime-verify"
 LIMITS = {
     "as the op next to it stays in float|computes in 8 bits next to it": "--io-type, next to an op of another type",
     r"\d+ ops? stays? in float": "--strict, with an op in float",
+    "has no effect, as the model has no float": "--io-type, with no float input or output",
     "cannot run on": "an op that the device or the older runtime lacks",
     "the sizes of the filter must be known": "a convolution with a filter of dynamic size",
     "size of the images must be known|new size must be a": "a bicubic, area or antialiased resize of dynamic size",
@@ -108,6 +109,8 @@ class Checker:
             samples = zip(*(program.samples(SIZES[0], number) for number in range(4)), strict=True)
             np.savez(self.folder / "samples.npz", *map(np.stack, samples))
             flags = [*flags, "--calibration", self.folder / "samples.npz"]
+            # Many programs are ruined by any rounding, and their files must run all the same.
+            flags += ["--min-snr", "none"]
         arguments = ["--threads", "1", command, *source, *flags, "--explain", "-o", self.folder / "new.tflite"]
         return subprocess.run([self.litesmith, *arguments], capture_output=True, text=True, timeout=MOST_SECONDS)
 
