@@ -47,7 +47,7 @@ def test_a_repair_that_harms_unseen_samples_is_skipped(litesmith, tmp_path, last
     plain = case.decibels(convert(litesmith, case.source, "--quantize=dynamic-int4"))
     model, flags = tmp_path / "m.tflite", ["--quantize=dynamic-int4", "--calibration", case.data]
     notes = attempt(litesmith, "convert", case.source, "-o", model, *flags).stderr
-    assert ("skipped tfl-round-weights" in notes) != last_are_alike
+    assert ("skipped error-compensating rounding" in notes) != last_are_alike
     assert case.decibels(model) > plain + (1 if last_are_alike else -0.1)
 
 

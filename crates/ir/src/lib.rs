@@ -31,7 +31,7 @@ pub use infer::{Analysis, Dim, Dims, Fact, Facts, Meaning, infer_from_tensors};
 pub use interrupt::Interrupt;
 pub use location::{Location, LocationKind};
 pub use module::{Block, Module, Op, OpRef, Origin, Place, Region, Use, Value, ValueMap};
-pub use pass::{Pass, PassOption, Pipeline, Step};
+pub use pass::{Config, DefaultPass, Holds, Pass, Pipeline, Step};
 pub use registry::{Dialect, Registry};
 pub use session::Session;
 pub use signature::{Endpoint, INITIALIZER, Signature};

@@ -1,172 +1,206 @@
-//! Named passes, their options, and the pipelines that run them.
+//! Passes, their typed settings, and the pipelines that run them. Their names belong to `litesmith opt`.
 
-use std::fmt;
-use std::str::FromStr;
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use crate::rewrite::{Driver, Rewrite};
-use crate::{Module, Result, Session, error, verify};
+use crate::{Interrupt, Module, Result, Session, verify};
 
-pub struct Pass {
-    pub name: &'static str,
+/// A change to a module, with settings of type `S`. `C` holds what it shares with the other passes of a run.
+pub struct Pass<S = (), C = Session> {
     /// One line for `--help`.
     pub about: &'static str,
-    pub options: &'static [PassOption],
     /// All the rewrites that it may apply.
     pub rewrites: &'static [&'static [Rewrite]],
-    pub run: fn(&mut Module, &Step, &mut Session) -> Result<()>,
+    pub run: fn(&mut Module, &Config<S>, &mut C) -> Result<()>,
 }
 
-pub struct PassOption {
-    pub name: &'static str,
-    pub default: &'static str,
-    pub about: &'static str,
+/// What a pass runs with. It reads as its settings.
+pub struct Config<S = ()> {
+    pub rewrites: &'static [&'static [Rewrite]],
+    settings: S,
+}
+
+impl<S> Deref for Config<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.settings
+    }
+}
+
+impl<S, C> Pass<S, C> {
+    pub const fn new(about: &'static str, run: fn(&mut Module, &Config<S>, &mut C) -> Result<()>) -> Self {
+        Self { about, rewrites: &[], run }
+    }
 }
 
 impl Pass {
-    pub const fn new(
-        name: &'static str,
-        about: &'static str,
-        run: fn(&mut Module, &Step, &mut Session) -> Result<()>,
-    ) -> Self {
-        Self { name, about, options: &[], rewrites: &[], run }
-    }
-
     /// A pass that applies `rewrites` until none fires.
-    pub const fn rewriting(
-        name: &'static str,
-        about: &'static str,
-        rewrites: &'static [&'static [Rewrite]],
-    ) -> Self {
-        let apply = Self::new(name, about, |module, step, session| {
-            Driver::new(step.pass.rewrites).run(module, session)
-        });
-        Self { rewrites, ..apply }
-    }
-}
-
-/// A pass with values for its options: one step of a pipeline.
-#[derive(Clone)]
-pub struct Step {
-    pub pass: &'static Pass,
-    given: Vec<(&'static str, String)>,
-}
-
-impl Step {
-    pub fn of(pass: &'static Pass) -> Self {
-        Self { pass, given: Vec::new() }
-    }
-
-    pub fn with(mut self, name: &str, value: impl fmt::Display) -> Result<Self> {
-        let names = || self.pass.options.iter().map(|option| option.name);
-        let unknown =
-            || error!("the pass `{}` has no option `{name}`", self.pass.name).suggest(name, names());
-        let name = names().find(|&own| own == name).ok_or_else(unknown)?;
-        self.given.retain(|(other, _)| *other != name);
-        self.given.push((name, value.to_string()));
-        Ok(self)
-    }
-
-    /// The option's value as given, or its default.
-    pub fn text(&self, name: &str) -> &str {
-        let given = self.given.iter().find(|(own, _)| *own == name).map(|(_, value)| value.as_str());
-        let default =
-            || self.pass.options.iter().find(|option| option.name == name).map(|option| option.default);
-        given.or_else(default).expect("a pass reads only the options that it declares")
-    }
-
-    pub fn get<T: FromStr>(&self, name: &str) -> Result<T> {
-        self.parse(name, self.text(name))
-    }
-
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        match self.text(name) {
-            "1" => Ok(true),
-            "0" => Ok(false),
-            other => self.parse(name, &other.to_lowercase()),
+    pub const fn rewriting(about: &'static str, rewrites: &'static [&'static [Rewrite]]) -> Self {
+        Self {
+            about,
+            rewrites,
+            run: |module, config, session| Driver::new(config.rewrites).run(module, session),
         }
     }
+}
 
-    /// A list separated by commas.
-    pub fn list<T: FromStr>(&self, name: &str) -> Result<Vec<T>> {
-        self.text(name)
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-            .map(|item| self.parse(name, item))
-            .collect()
+impl<S: Any + Send + Sync, C: 'static> Pass<S, C> {
+    pub fn with(&'static self, settings: S) -> Step<C> {
+        let config = Arc::new(Config { rewrites: self.rewrites, settings });
+        let own = config.clone();
+        let run = Arc::new(move |module: &mut Module, context: &mut C| (self.run)(module, &own, context));
+        Step { about: self.about, pass: self.address(), config, run }
     }
 
-    fn parse<T: FromStr>(&self, name: &str, text: &str) -> Result<T> {
-        text.parse()
-            .map_err(|_| error!("`{text}` is not a value for the option `{name}` of `{}`", self.pass.name))
+    /// With the default settings.
+    pub fn step(&'static self) -> Step<C>
+    where
+        S: Default,
+    {
+        self.with(S::default())
+    }
+
+    fn address(&'static self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 }
 
-/// As in MLIR's pipelines: `name{option=value}`.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let option = |(name, value): &(&str, String)| match value.contains([' ', '{', '}', '(', ')']) {
-            true => format!("{name}=\"{value}\""),
-            false => format!("{name}={value}"),
-        };
-        let options: Vec<_> = self.given.iter().map(option).collect();
-        f.write_str(self.pass.name)?;
-        if options.is_empty() { Ok(()) } else { write!(f, "{{{}}}", options.join(" ")) }
+/// A pass that needs only a session, whatever the type of its settings.
+pub trait DefaultPass: Sync {
+    fn default_step(&'static self) -> Step;
+}
+
+impl<S: Any + Default + Send + Sync> DefaultPass for Pass<S> {
+    fn default_step(&'static self) -> Step {
+        self.step()
     }
 }
 
-#[derive(Clone, Default)]
-pub struct Pipeline {
-    pub steps: Vec<Step>,
+/// A context that has the context `P` of simpler passes as a part.
+pub trait Holds<P> {
+    fn part(&mut self) -> &mut P;
+}
+
+impl<C> Holds<C> for C {
+    fn part(&mut self) -> &mut C {
+        self
+    }
+}
+
+type Run<C> = dyn Fn(&mut Module, &mut C) -> Result<()> + Send + Sync;
+
+/// A pass with its settings: one step of a pipeline.
+pub struct Step<C = Session> {
+    pub about: &'static str,
+    /// The address of the pass, which is a static.
+    pass: usize,
+    config: Arc<dyn Any + Send + Sync>,
+    run: Arc<Run<C>>,
+}
+
+impl<C> Clone for Step<C> {
+    fn clone(&self) -> Self {
+        Self { about: self.about, pass: self.pass, config: self.config.clone(), run: self.run.clone() }
+    }
+}
+
+impl<C: 'static> Step<C> {
+    pub fn run(&self, module: &mut Module, context: &mut C) -> Result<()> {
+        (self.run)(module, context)
+    }
+
+    /// Its settings, if it is a step of `pass`.
+    pub fn settings<S: Any + Send + Sync, P>(&self, pass: &'static Pass<S, P>) -> Option<&S> {
+        let config: &Config<S> = self.config.downcast_ref()?;
+        (self.pass == pass.address()).then_some(&config.settings)
+    }
+
+    pub fn is<S: Any + Send + Sync, P>(&self, pass: &'static Pass<S, P>) -> bool {
+        self.settings(pass).is_some()
+    }
+
+    /// The same step, for a pipeline with a larger context.
+    pub fn lifted<Outer: Holds<C>>(self) -> Step<Outer> {
+        let Self { about, pass, config, run } = self;
+        Step {
+            about,
+            pass,
+            config,
+            run: Arc::new(move |module, context: &mut Outer| run(module, context.part())),
+        }
+    }
+}
+
+pub struct Pipeline<C = Session> {
+    pub steps: Vec<Step<C>>,
+}
+
+impl<C> Default for Pipeline<C> {
+    fn default() -> Self {
+        Self { steps: Vec::new() }
+    }
+}
+
+impl<C> Clone for Pipeline<C> {
+    fn clone(&self) -> Self {
+        Self { steps: self.steps.clone() }
+    }
 }
 
 impl Pipeline {
-    /// Adds passes with their default options.
-    pub fn add(&mut self, passes: &[&'static Pass]) {
-        self.steps.extend(passes.iter().copied().map(Step::of));
+    /// Of passes with their default settings.
+    pub fn of(passes: &[&'static dyn DefaultPass]) -> Self {
+        Self { steps: passes.iter().map(|pass| pass.default_step()).collect() }
+    }
+}
+
+impl<C: Holds<Session> + 'static> Pipeline<C> {
+    /// Adds passes with their default settings.
+    pub fn add(&mut self, passes: &[&'static dyn DefaultPass]) {
+        self.extend(Pipeline::of(passes).steps);
     }
 
-    pub fn run(&self, module: &mut Module, session: &mut Session) -> Result<()> {
-        self.run_with(module, session, &mut |_, _| {})
+    pub fn push<P: 'static>(&mut self, step: Step<P>)
+    where
+        C: Holds<P>,
+    {
+        self.steps.push(step.lifted());
+    }
+
+    pub fn extend<P: 'static>(&mut self, steps: impl IntoIterator<Item = Step<P>>)
+    where
+        C: Holds<P>,
+    {
+        self.steps.extend(steps.into_iter().map(Step::lifted));
+    }
+
+    pub fn has<S: Any + Send + Sync, P>(&self, pass: &'static Pass<S, P>) -> bool {
+        self.steps.iter().any(|step| step.is(pass))
+    }
+
+    pub fn run(&self, module: &mut Module, context: &mut C) -> Result<()> {
+        self.run_with(module, context, &mut |_, _| {})
     }
 
     /// Calls `after` when each step is done.
     pub fn run_with(
         &self,
         module: &mut Module,
-        session: &mut Session,
-        after: &mut dyn FnMut(&Step, &Module),
+        context: &mut C,
+        after: &mut dyn FnMut(&Step<C>, &Module),
     ) -> Result<()> {
-        let outer = std::mem::replace(&mut session.pending, self.steps.iter().cloned().collect());
-        let outcome = run_pending(module, session, after);
-        session.pending = outer;
-        outcome
-    }
-}
-
-fn run_pending(
-    module: &mut Module,
-    session: &mut Session,
-    after: &mut dyn FnMut(&Step, &Module),
-) -> Result<()> {
-    while let Some(step) = session.pending.pop_front() {
-        if session.is_disabled(step.pass.name) {
-            continue;
+        for step in &self.steps {
+            Interrupt::check()?;
+            step.run(module, context)?;
+            after(step, module);
+            if Holds::<Session>::part(context).verifies_each_pass {
+                verify::module(module)
+                    .map_err(|error| error.note(format!("after this pass: {}", step.about)))?;
+            }
         }
-        crate::Interrupt::check()?;
-        (step.pass.run)(module, &step, session)?;
-        after(&step, module);
-        if session.verifies_each_pass {
-            verify::module(module)
-                .map_err(|error| error.note(format!("after the pass `{}`", step.pass.name)))?;
-        }
-    }
-    Ok(())
-}
-
-/// The argument of `-pass-pipeline`.
-impl fmt::Display for Pipeline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "builtin.module({})", self.steps.iter().map(Step::to_string).collect::<Vec<_>>().join(","))
+        Ok(())
     }
 }

@@ -1,10 +1,10 @@
-//! The dialects, ops and passes that a tool knows by name.
+//! The dialects and ops that a tool knows by name.
 
 use rustc_hash::FxHashMap;
 
+use crate::OpDef;
 use crate::rewrite::Rewrite;
 use crate::text::AttrSyntax;
-use crate::{OpDef, Pass};
 
 pub struct Dialect {
     pub name: &'static str,
@@ -31,23 +31,21 @@ impl Dialect {
 pub struct Registry {
     dialects: Vec<&'static Dialect>,
     ops: FxHashMap<&'static str, &'static OpDef>,
-    passes: Vec<&'static Pass>,
 }
 
 impl Default for Registry {
-    /// The core dialects and the passes that serve any dialect.
+    /// The core dialects.
     fn default() -> Self {
-        let empty = Self { dialects: Vec::new(), ops: FxHashMap::default(), passes: Vec::new() };
-        empty.with(crate::dialects::DIALECTS, crate::passes::PASSES)
+        let empty = Self { dialects: Vec::new(), ops: FxHashMap::default() };
+        empty.with(crate::dialects::DIALECTS)
     }
 }
 
 impl Registry {
-    /// Adds a crate's `DIALECTS` and `PASSES`.
-    pub fn with(mut self, dialects: &[&'static Dialect], passes: &[&'static Pass]) -> Self {
+    /// Adds a crate's `DIALECTS`.
+    pub fn with(mut self, dialects: &[&'static Dialect]) -> Self {
         self.dialects.extend(dialects);
         self.ops.extend(dialects.iter().flat_map(|dialect| dialect.ops()).map(|def| (def.name, def)));
-        self.passes.extend(passes);
         self
     }
 
@@ -67,21 +65,7 @@ impl Registry {
         self.dialects.iter().flat_map(|dialect| dialect.attrs).find(|syntax| syntax.name == name)
     }
 
-    pub fn passes(&self) -> &[&'static Pass] {
-        &self.passes
-    }
-
-    pub fn pass(&self, name: &str) -> Option<&'static Pass> {
-        self.passes.iter().copied().find(|pass| pass.name == name)
-    }
-
     pub fn canonical_rewrites(&self) -> Vec<&'static [Rewrite]> {
         self.dialects.iter().flat_map(|dialect| dialect.canonical).copied().collect()
-    }
-
-    /// Every rewrite that a pass or a dialect lists.
-    pub fn rewrites(&self) -> impl Iterator<Item = &'static Rewrite> + '_ {
-        let of_passes = self.passes.iter().flat_map(|pass| pass.rewrites).copied();
-        of_passes.chain(self.canonical_rewrites()).flatten()
     }
 }

@@ -1,16 +1,14 @@
-//! What the passes of one run share: switches, explanations, warnings and data for each other.
+//! What the passes of one run share: switches, explanations and warnings.
 
-use std::any::{Any, TypeId};
 use std::borrow::Cow;
-use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::rewrite::Explanation;
-use crate::{Diagnostic, Module, Op, Registry, Result, Step, error};
+use crate::{Diagnostic, Module, Op, Registry};
 
-pub struct Session<'r> {
-    pub registry: &'r Registry,
+pub struct Session {
+    pub registry: &'static Registry,
     pub verifies_each_pass: bool,
     /// Warnings and notes for the user.
     pub remarks: Vec<Diagnostic>,
@@ -18,14 +16,10 @@ pub struct Session<'r> {
     /// `None` unless `--explain` asks.
     fired: Option<Vec<Explanation>>,
     misses: FxHashMap<Op, Vec<(&'static str, Cow<'static, str>)>>,
-    extras: FxHashMap<TypeId, Box<dyn Any>>,
-    /// The steps of the running pipeline that have not begun. A pass that searches tries them on copies of the
-    /// module, and takes them away if it runs them itself.
-    pub pending: VecDeque<Step>,
 }
 
-impl<'r> Session<'r> {
-    pub fn new(registry: &'r Registry) -> Self {
+impl Session {
+    pub fn new(registry: &'static Registry) -> Self {
         Self {
             registry,
             verifies_each_pass: cfg!(debug_assertions),
@@ -33,8 +27,6 @@ impl<'r> Session<'r> {
             disabled: FxHashSet::default(),
             fired: None,
             misses: FxHashMap::default(),
-            extras: FxHashMap::default(),
-            pending: VecDeque::new(),
         }
     }
 
@@ -56,20 +48,8 @@ impl<'r> Session<'r> {
     }
 
     /// Switches one rewrite off.
-    pub fn disable(&mut self, name: &str) -> Result<()> {
-        let names = || self.registry.rewrites().map(|rewrite| rewrite.name);
-        let unknown = || {
-            error!("there is no rewrite `{name}`")
-                .suggest(name, names())
-                .help("`--explain` shows their names")
-        };
-        self.disabled.insert(names().find(|&own| own == name).ok_or_else(unknown)?);
-        Ok(())
-    }
-
-    /// Lets a pass switch off a later pass, or a part of one that asks [`Session::is_disabled`].
-    pub fn switch_off(&mut self, name: &'static str) {
-        self.disabled.insert(name);
+    pub fn disable(&mut self, rewrite: &'static str) {
+        self.disabled.insert(rewrite);
     }
 
     pub fn is_disabled(&self, name: &str) -> bool {
@@ -100,20 +80,6 @@ impl<'r> Session<'r> {
     /// The rewrites that gave a reason for leaving `op` alone, each with its latest.
     pub fn misses(&self, op: Op) -> &[(&'static str, Cow<'static, str>)] {
         self.misses.get(&op).map_or(&[], Vec::as_slice)
-    }
-
-    /// Hands a value, such as calibration samples, to later passes or back to the caller.
-    pub fn provide<T: Any>(&mut self, value: T) {
-        self.extras.insert(TypeId::of::<T>(), Box::new(value));
-    }
-
-    pub fn provided<T: Any>(&mut self) -> Option<&mut T> {
-        self.extras.get_mut(&TypeId::of::<T>())?.downcast_mut()
-    }
-
-    /// As [`Session::provided`], for the last pass that needs the value.
-    pub fn take<T: Any>(&mut self) -> Option<T> {
-        Some(*self.extras.remove(&TypeId::of::<T>())?.downcast().ok()?)
     }
 
     pub fn record_fired(&mut self, rewrite: &'static str, subject: Option<String>) {

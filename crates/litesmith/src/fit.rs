@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use litesmith_ir::{Module, Result, Session, Step, error};
+use litesmith_ir::{Module, Result, Session, error};
 use litesmith_target::{self as target, Device, FIT_TO_TARGET, Runtime};
 use litesmith_tensor::Blob;
 use serde::Serialize;
@@ -96,8 +96,7 @@ fn point_to_convert(
     options: &InspectOptions,
 ) -> Result<()> {
     let mut fitted = module.clone();
-    let step = runtime.configure(Step::of(&FIT_TO_TARGET))?;
-    (step.pass.run)(&mut fitted, &step, &mut Session::new(&REGISTRY))?;
+    FIT_TO_TARGET.with(runtime).run(&mut fitted, &mut Session::new(&REGISTRY))?;
     let flags = [
         options.target.map(|target| format!(" --target {target}")),
         options.runtime_version.map(|version| format!(" --runtime-version {version}")),

@@ -8,10 +8,9 @@ use std::time::{Instant, SystemTime};
 use litesmith_ir::{Result, ensure, error};
 use litesmith_tensor::files_with_lost_pages;
 
-use crate::confined::model_files;
+use crate::frontends::FRONTENDS;
 use crate::output::FileId;
 use crate::samples::sample_files;
-use crate::source::saved_model_folder;
 
 pub(crate) struct Inputs {
     /// The files and folders that were named.
@@ -41,10 +40,10 @@ impl Inputs {
         let start = Instant::now();
         let (mut named, mut files) = (Vec::new(), Vec::new());
         for &model in models {
-            let folder = saved_model_folder(model);
-            named.push(folder.unwrap_or(model).to_owned());
-            files.push(model.to_owned());
-            files.extend(folder.into_iter().flat_map(model_files).map(|entry| entry.into_path()));
+            let companions = FRONTENDS.iter().flat_map(|frontend| frontend.companions(model));
+            let (folders, others): (Vec<_>, Vec<_>) = companions.partition(|path| path.is_dir());
+            named.extend(folders.into_iter().chain([model.to_owned()]));
+            files.extend(others.into_iter().chain([model.to_owned()]));
         }
         for path in data {
             named.push(path.to_owned());

@@ -10,7 +10,6 @@ use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
 use serde::Serialize;
 
 use crate::inputs::Inputs;
-use crate::run::read_runnable;
 use crate::{Error, Fit, Result, RuntimeVersion, Target};
 
 /// Start from `InspectOptions::default()`, and set fields.
@@ -68,8 +67,8 @@ pub fn inspect_with(model: &Path, options: &InspectOptions) -> Result<Inspection
 }
 
 fn inspect_watched(model: &Path, options: &InspectOptions) -> Result<Inspection> {
-    let runtime = crate::target::runtime(options.target, options.runtime_version).map_err(Error::usage)?;
-    let module = read_runnable(model)?;
+    let runtime = crate::options::runtime(options.target, options.runtime_version).map_err(Error::usage)?;
+    let module = crate::source::runnable(crate::source::read(model)?)?;
     let signature = |signature: &Signature, name: Option<&str>| SignatureInfo {
         name: name.map(str::to_owned),
         inputs: signature.inputs.iter().enumerate().map(tensor_info).collect(),

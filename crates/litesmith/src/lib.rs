@@ -2,37 +2,40 @@
 
 mod callable;
 mod compare;
-mod confined;
 mod convert;
 mod error;
 mod fit;
+mod frontends;
 mod inputs;
 mod inspect;
-mod named;
+mod names;
 #[doc(hidden)]
 pub mod opt;
+mod options;
 mod output;
+mod pipeline;
+mod plan;
 mod progress;
 mod quantize;
+mod recipe;
 #[cfg(test)]
 mod reference;
 mod registry;
 mod run;
 mod samples;
 mod source;
-mod target;
 #[doc(hidden)]
 pub mod translate;
+mod verdict;
 
 pub use compare::{CompareOptions, Comparison, LayerHarm, OutputError, compare};
-pub use convert::{
-    Conversion, ConvertOptions, Emit, InputShape, OutputCheck, Selection, calibrate, convert, pipeline,
-};
+pub use convert::{Conversion, OutputCheck, calibrate, convert, pipeline};
 pub use error::{Error, Result};
 pub use fit::{Fit, Misfit};
 pub use inspect::{InspectOptions, Inspection, SignatureInfo, TensorInfo, inspect, inspect_with};
+pub use options::{
+    Calibration, ConvertOptions, Emit, InputShape, IoType, Mode, Quantize, RuntimeVersion, Selection, Target,
+};
 #[doc(hidden)]
 pub use output::{abandon_outputs, is_standard_output_taken};
-pub use quantize::{Calibration, IoType, Mode, Quantize};
 pub use run::{RunOptions, run};
-pub use target::{RuntimeVersion, Target};

@@ -4,7 +4,7 @@ use std::io::{Seek, Write};
 use std::sync::LazyLock;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use litesmith_ir::{Module, Pipeline, Result, Session};
+use litesmith_ir::{Holds, Module, Pipeline, Result, Session};
 
 /// A pass may show a bar of its own, below that of the pipeline.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -14,17 +14,21 @@ pub(crate) fn bar(template: &'static str, len: usize) -> ProgressBar {
     BARS.add(ProgressBar::new(len as u64).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-/// Runs the pipeline, and names the pass that is running.
-pub(crate) fn run(pipeline: &Pipeline, module: &mut Module, session: &mut Session) -> Result<()> {
-    let bar = bar("pass {pos}/{len}: {msg}", pipeline.steps.len());
-    let mut names = pipeline.steps.iter().map(|step| step.pass.name);
+/// Runs the pipeline, and shows what the running pass does.
+pub(crate) fn run<C: Holds<Session> + 'static>(
+    pipeline: &Pipeline<C>,
+    module: &mut Module,
+    context: &mut C,
+) -> Result<()> {
+    let bar = bar("pass {pos}/{len}: {wide_msg}", pipeline.steps.len());
+    let mut names = pipeline.steps.iter().map(|step| step.about);
     let mut show_next = || {
         bar.inc(1);
         bar.set_message(names.next().unwrap_or_default());
         bar.force_draw();
     };
     show_next();
-    pipeline.run_with(module, session, &mut |_, _| show_next())
+    pipeline.run_with(module, context, &mut |_, _| show_next())
 }
 
 /// Counts the bytes that go to `output`.

@@ -1,10 +1,11 @@
 //! The manual's references of ops and passes, which a test writes from the registry.
 
+use litesmith_ir::OpDef;
 use litesmith_ir::def::{QuantRule, traits};
-use litesmith_ir::{OpDef, Pass};
 use litesmith_tf::ops::Registered;
 use litesmith_tfl::builtin::Builtin;
 
+use crate::names::{NamedPass, PASSES};
 use crate::registry::REGISTRY;
 
 const ORIGIN: &str = "<!-- Written by `BLESS=1 cargo test -p litesmith --lib reference`. -->";
@@ -21,13 +22,10 @@ fn listed(ops: &[&OpDef], is_listed: impl Fn(&OpDef) -> bool) -> String {
     names.collect::<Vec<_>>().join(", ")
 }
 
-fn is_rewritten_by(passes: &[&Pass], def: &OpDef) -> bool {
-    passes
-        .iter()
-        .flat_map(|pass| pass.rewrites)
-        .copied()
-        .flatten()
-        .any(|rewrite| rewrite.roots.contains(&def))
+fn is_rewritten_in_lowering(def: &OpDef) -> bool {
+    let lowering = litesmith_lower::tf::lowering(true);
+    let passes = PASSES.iter().filter(|pass| lowering.steps.iter().any(|step| step.about == pass.about));
+    passes.flat_map(|pass| pass.rewrites).copied().flatten().any(|rewrite| rewrite.roots.contains(&def))
 }
 
 fn is_computed(def: &OpDef) -> bool {
@@ -42,7 +40,7 @@ fn tensorflow_ops() -> String {
     let is_lowered = |def: &OpDef| {
         def.formula.is_some()
             || def.extra::<Registered>().is_some_and(|row| row.function.is_some())
-            || is_rewritten_by(litesmith_lower::tf::PASSES, def)
+            || is_rewritten_in_lowering(def)
     };
     format!(
         "## TensorFlow\n\nWith a builtin of the same meaning:\n\n{}\n\nLowered to other builtins, or dropped:\n\n{}\n\n\
@@ -95,14 +93,12 @@ fn ops() -> String {
 }
 
 fn passes() -> String {
-    let mut passes = REGISTRY.passes().to_vec();
-    passes.sort_by_key(|pass| pass.name);
-    let entry = |pass: &Pass| {
+    let entry = |pass: &NamedPass| {
         let options =
             pass.options.iter().map(|own| format!("  - `{}={}`: {}\n", own.name, own.default, own.about));
         format!("- **`-{}`**: {}\n{}", pass.name, pass.about, options.collect::<String>())
     };
-    let entries: String = passes.into_iter().map(entry).collect();
+    let entries: String = crate::names::sorted_passes().into_iter().map(entry).collect();
     format!(
         "# Passes\n\n{ORIGIN}\n\nThe passes of [`litesmith opt`](mlir.md), with their options and defaults.\n\n{entries}"
     )

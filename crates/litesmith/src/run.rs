@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
+use litesmith_ir::Meaning;
 use litesmith_ir::eval::{Evaluator, State};
-use litesmith_ir::{Meaning, Module, Pipeline, Session};
 use litesmith_ops::movement::Pack;
 use litesmith_tensor::Tensor;
 
 use crate::inputs::Inputs;
 use crate::output::{Output, failure};
-use crate::registry::REGISTRY;
 use crate::samples::{self, Normalization, Purpose, Samples, Twins};
 use crate::{Result, source};
 
@@ -40,7 +39,7 @@ fn run_watched(
     options: &RunOptions,
     inputs: &Inputs,
 ) -> Result<()> {
-    let module = read_runnable(model)?;
+    let module = source::runnable(source::read(model)?)?;
     let signature = source::choose_signature(&module, options.signature.as_deref())?;
     let normalization = Normalization { mean: options.mean.clone(), std: options.std.clone() };
     let samples = Samples::open_with(data, &signature, Purpose::Run, &normalization)?;
@@ -76,44 +75,4 @@ fn run_watched(
     file.file().write_all(&samples::to_npz(&arrays)?).map_err(|cause| failure(output, cause))?;
     file.commit()?;
     Ok(())
-}
-
-/// The model with its calls inlined, its weights as constants and its shapes known, but no op rewritten.
-pub(crate) fn read_runnable(model: &Path) -> litesmith_ir::Result<Module> {
-    runnable(source::read(model)?)
-}
-
-pub(crate) fn runnable(mut module: Module) -> litesmith_ir::Result<Module> {
-    let mut pipeline = Pipeline::default();
-    if module.all_ops().into_iter().any(|op| module.def(op).dialect() == "tf") {
-        let when_frozen = litesmith_serving::add_move_to_cpu(&mut pipeline, &module);
-        litesmith_tf::passes::add_freezing(&mut pipeline);
-        pipeline.add(when_frozen);
-    }
-    add_unwrapping(&mut pipeline, &module);
-    pipeline.run(&mut module, &mut Session::new(&REGISTRY))?;
-    Ok(module)
-}
-
-/// Adds the passes that turn TensorFlow 1's arrays, formulas, and what wraps or encodes StableHLO, into what the evaluator runs.
-fn add_unwrapping(pipeline: &mut Pipeline, module: &Module) {
-    use litesmith_stablehlo::passes::{
-        COMPOSITES_FROM_CALLS, FLATTEN_TUPLES, INLINE_CALL_MODULES, RAISE_CALLS,
-    };
-    use litesmith_tf::passes::{ARRAYS_TO_LISTS, EXPAND_FORMULAS};
-    pipeline.add(&[&ARRAYS_TO_LISTS, &EXPAND_FORMULAS, &litesmith_lower::stablehlo::FROM_BUILTINS]);
-    if litesmith_stablehlo::is_used_in(module) {
-        pipeline.add(&[&INLINE_CALL_MODULES, &COMPOSITES_FROM_CALLS, &RAISE_CALLS, &FLATTEN_TUPLES]);
-    }
-}
-
-/// The graph as it was read. Only if that holds ops that we cannot compute are those that nothing needs dropped first.
-pub(crate) fn reference(mut as_read: Module) -> litesmith_ir::Result<Module> {
-    let mut unwrapping = Pipeline::default();
-    add_unwrapping(&mut unwrapping, &as_read);
-    unwrapping.run(&mut as_read, &mut Session::new(&REGISTRY))?;
-    let is_known = |op| !as_read.def(op).has(litesmith_ir::def::traits::UNREGISTERED);
-    let runs_as_it_is =
-        as_read.all_ops().into_iter().all(is_known) && !litesmith_serving::is_for_tpu(&as_read);
-    if runs_as_it_is { Ok(as_read) } else { runnable(as_read) }
 }

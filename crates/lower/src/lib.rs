@@ -2,6 +2,7 @@
 
 mod control;
 mod fourier;
+pub mod frontend;
 mod linear;
 mod running;
 mod scalar;

@@ -3,6 +3,7 @@
 mod analysis;
 mod calibration;
 mod constants;
+mod context;
 mod grid;
 mod groups;
 mod integer;
@@ -19,52 +20,28 @@ pub mod xla;
 
 pub use analysis::{Cause, Distribution, Harm, Loss, Scope, estimate_losses, harms, sharing_grid};
 pub use calibration::{
-    CHOOSE_RANGES, Calibrator, Detail, NARROW_RANGES, PLAN_PRECISION, Statistics, computes_in_float,
-    has_state,
+    CHOOSE_RANGES, Calibrator, ChooseRanges, Detail, PLAN_PRECISION, PlanPrecision, Provenance, Statistics,
+    computes_in_float, has_state, is_as_in_version_1, rebuild_as_in_version_1,
 };
+pub use context::Context;
 pub use grid::Range;
 pub use integer::{
-    ADAPT_TRAINED_GRIDS, AVOID_INEXACT_KERNELS, DEFAULT_QUANT, FUSE_INTEGER_LSTM, IMPORT_STATS,
-    MODIFY_IO_NODES, POST_QUANTIZE, PREPARE_QUANTIZE, QUANTIZE_OPS, REMOVE_QDQ,
+    ADAPT_TRAINED_GRIDS, AVOID_INEXACT_KERNELS, AvoidInexactKernels, DEFAULT_QUANT, DefaultQuant,
+    IMPORT_STATS, ImportStats, MODIFY_IO_NODES, Marks, ModifyIo, POST_QUANTIZE, PREPARE_QUANTIZE,
+    PostQuantize, PrepareQuantize, QUANTIZE_OPS, QuantizeOps, REMOVE_QDQ, mark_lstm_loops,
 };
-use litesmith_ir::{Dialect, Pass, PassOption};
+use litesmith_ir::Dialect;
 pub use precision::{Precision, Scales, has_kernel, is_layer};
 pub use quality::{OutputKind, Quality, Quantity};
 pub use repair::{
-    CORRECT_BIASES, EQUALIZE_CHANNELS, FloatRepair, ROUND_WEIGHTS, SCALE_WIDE_COLUMNS, USE_MEAN,
+    CORRECT_BIASES, EQUALIZE_CHANNELS, EQUALIZE_INPUTS, EqualizeInputs, FloatRepair, ROUND_WEIGHTS,
+    SCALE_WIDE_COLUMNS, USE_MEAN,
 };
 pub use stats_op::drop_ranges;
 pub use summary::{
     LeftInFloat, describe, float_weights, has_only_quantized_weights, is_quantized, kind_of, left_in_float,
     was_trained_for_integers,
 };
-pub use weights::{PREPARE_DYNAMIC_RANGE, USE_EMBEDDING_LOOKUP, WIDEN};
+pub use weights::{CustomOps, PREPARE_DYNAMIC_RANGE, PrepareWeights, USE_EMBEDDING_LOOKUP, WIDEN, Widen};
 
 pub static DIALECTS: &[&Dialect] = &[&xla::dialect::DIALECT];
-
-pub static PASSES: &[&Pass] = &[
-    &ADAPT_TRAINED_GRIDS,
-    &AVOID_INEXACT_KERNELS,
-    &CHOOSE_RANGES,
-    &CORRECT_BIASES,
-    &DEFAULT_QUANT,
-    &EQUALIZE_CHANNELS,
-    &FUSE_INTEGER_LSTM,
-    &IMPORT_STATS,
-    &MODIFY_IO_NODES,
-    &PLAN_PRECISION,
-    &POST_QUANTIZE,
-    &PREPARE_DYNAMIC_RANGE,
-    &PREPARE_QUANTIZE,
-    &QUANTIZE_OPS,
-    &REMOVE_QDQ,
-    &ROUND_WEIGHTS,
-    &SCALE_WIDE_COLUMNS,
-    &USE_EMBEDDING_LOOKUP,
-    &USE_MEAN,
-    &WIDEN,
-];
-
-const fn option(name: &'static str, default: &'static str, about: &'static str) -> PassOption {
-    PassOption { name, default, about }
-}

@@ -1,8 +1,6 @@
 //! New settings for the `BatchFunction` ops of an exported model.
 
-use litesmith_ir::{
-    Attr, Attrs, Diagnostic, Error, Module, OpRef, Pass, PassOption, Result, Session, Step, ensure, error,
-};
+use litesmith_ir::{Attr, Attrs, Config, Diagnostic, Error, Module, OpRef, Pass, Result, Session, error};
 use litesmith_tf::ops::BATCH_FUNCTION;
 
 use crate::walk::all_of;
@@ -18,104 +16,74 @@ const SPLITS: &str = "enable_large_batch_splitting";
 const USUAL_QUEUE: i64 = 10;
 const PADDING_POLICIES: [&str; 3] = ["PAD_UP", "BATCH_DOWN", "MINIMIZE_TPU_COST_PER_REQUEST"];
 
-const fn option(name: &'static str, about: &'static str) -> PassOption {
-    PassOption { name, default: "", about }
+pub static RECONFIGURE: Pass<Batching> =
+    Pass::new("Change the settings of each `tf.BatchFunction`", reconfigure);
+
+#[derive(Clone, Default)]
+pub struct Batching {
+    pub min_threads: Option<i64>,
+    pub min_queue: Option<i64>,
+    pub threads: Option<i64>,
+    pub queue: Option<i64>,
+    pub largest_batch: Option<i64>,
+    pub timeout_micros: Option<i64>,
+    pub allowed_sizes: Vec<i64>,
+    pub padding_policy: Option<String>,
+    pub splits_requests: Option<bool>,
+    pub shared_threads: Option<i64>,
 }
 
-pub static RECONFIGURE: Pass = Pass {
-    options: &[
-        option("tfrt-min-num-batch-threads", "Raise the number of threads to at least this"),
-        option("tfrt-min-max-enqueued-batches", "Raise the length of the queue to at least this"),
-        option("tfrt-num-batch-threads", "The number of threads"),
-        option("tfrt-max-enqueued-batches", "The length of the queue"),
-        option("tfrt-max-batch-size", "The size of the largest batch"),
-        option("tfrt-batch-timeout-micros", "How long a batch that is not full waits"),
-        option("tfrt-allowed-batch-sizes", "The sizes that batches are padded to, ascending"),
-        option("tfrt-batch-padding-policy", "PAD_UP, BATCH_DOWN or MINIMIZE_TPU_COST_PER_REQUEST"),
-        option("tfrt-enable-large-batch-splitting", "Whether a request may be split between batches"),
-        option(
-            "tfrt-batch-queue-global-prioritization-num-threads",
-            "Merge requests of high and low priority into one queue, with this many threads",
-        ),
-    ],
-    ..Pass::new("tfrt-reconfig-batch-op", "Change the settings of each `tf.BatchFunction`", reconfigure)
-};
-
-fn reconfigure(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let settings = Settings::of(step)?;
+fn reconfigure(module: &mut Module, config: &Config<Batching>, session: &mut Session) -> Result<()> {
+    config.check()?;
     let batches = all_of(module, &BATCH_FUNCTION);
     if batches.is_empty() {
         session.remarks.push(Diagnostic::warning("the model has no `BatchFunction` to reconfigure"));
     }
     for &op in &batches {
-        settings.apply(module.attrs_mut(op));
+        config.apply(module.attrs_mut(op));
         session.remarks.extend(largest_size_warning(module.op(op)));
     }
     Error::collect(batches.into_iter().filter_map(|op| check_sizes(module.op(op)).err()))
 }
 
-struct Settings {
-    least_threads: Option<i64>,
-    least_queue: Option<i64>,
-    /// The attributes that are set outright. They win over the lower bounds.
-    exact: Attrs,
-    shared_threads: Option<i64>,
-}
-
-impl Settings {
-    fn of(step: &Step) -> Result<Self> {
-        let mut exact = Attrs::new();
-        for (name, option, unset) in [
-            (THREADS, "tfrt-num-batch-threads", 0),
-            (LARGEST, "tfrt-max-batch-size", 0),
-            (TIMEOUT, "tfrt-batch-timeout-micros", 0),
-            (QUEUE, "tfrt-max-enqueued-batches", -1),
-        ] {
-            if let Some(value) = number(step, option, unset)? {
-                exact.set(name, value);
+impl Batching {
+    fn check(&self) -> Result<()> {
+        let is_known = |policy: &&str| PADDING_POLICIES.contains(policy);
+        match self.padding_policy.as_deref().filter(|policy| !is_known(policy)) {
+            Some(policy) => {
+                Err(error!("the padding policy `{policy}` is none of {}", PADDING_POLICIES.join(", ")))
             }
+            None => Ok(()),
         }
-        let sizes: Vec<i64> = step.list("tfrt-allowed-batch-sizes")?;
-        if !sizes.is_empty() {
-            exact.set(SIZES, Attr::array(sizes));
-        }
-        let policy = step.text("tfrt-batch-padding-policy");
-        if !policy.is_empty() {
-            let known = PADDING_POLICIES.join(", ");
-            ensure!(PADDING_POLICIES.contains(&policy), "the padding policy `{policy}` is none of {known}");
-            exact.set("batch_padding_policy", policy);
-        }
-        if !step.text("tfrt-enable-large-batch-splitting").is_empty() {
-            exact.set(SPLITS, step.flag("tfrt-enable-large-batch-splitting")?);
-        }
-        Ok(Self {
-            least_threads: number(step, "tfrt-min-num-batch-threads", 0)?,
-            least_queue: number(step, "tfrt-min-max-enqueued-batches", 0)?,
-            exact,
-            shared_threads: number(step, "tfrt-batch-queue-global-prioritization-num-threads", 0)?,
-        })
+    }
+
+    /// The attributes that are set outright. They win over the lower bounds.
+    fn exact(&self) -> Attrs {
+        let given = [
+            (THREADS, self.threads.map(Attr::from)),
+            (LARGEST, self.largest_batch.map(Attr::from)),
+            (TIMEOUT, self.timeout_micros.map(Attr::from)),
+            (QUEUE, self.queue.map(Attr::from)),
+            (SIZES, (!self.allowed_sizes.is_empty()).then(|| Attr::array(self.allowed_sizes.clone()))),
+            ("batch_padding_policy", self.padding_policy.as_deref().map(Attr::from)),
+            (SPLITS, self.splits_requests.map(Attr::from)),
+        ];
+        let set = given.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        set.fold(Attrs::new(), |attrs, (name, value)| attrs.with(name, value))
     }
 
     fn apply(&self, attrs: &mut Attrs) {
-        for (name, least, usual) in [(THREADS, self.least_threads, 0), (QUEUE, self.least_queue, USUAL_QUEUE)]
-        {
+        for (name, least, usual) in [(THREADS, self.min_threads, 0), (QUEUE, self.min_queue, USUAL_QUEUE)] {
             if let Some(least) = least {
                 attrs.set(name, attrs.get(name).and_then(Attr::as_int).unwrap_or(usual).max(least));
             }
         }
-        attrs.extend(self.exact.clone());
+        attrs.extend(self.exact());
         if let Some(threads) = self.shared_threads {
             attrs.set(THREADS, threads);
             merge_priorities(attrs);
         }
     }
-}
-
-/// The option's value, unless it is left out or is `unset`, which scripts pass to mean the same.
-fn number(step: &Step, option: &str, unset: i64) -> Result<Option<i64>> {
-    let value = if step.text(option).is_empty() { unset } else { step.get(option)? };
-    ensure!(value >= unset, "the option `{option}` is {value}, but must not be negative");
-    Ok(Some(value).filter(|&value| value != unset))
 }
 
 /// Requests of low priority that have no settings of their own get those of the others.

@@ -10,19 +10,12 @@ use crate::walk::{DEFAULT_DEVICE, device_of, device_or_default};
 pub static PROPAGATE: Pass = Pass {
     rewrites: &[rewrites![forward_identity: [IDENTITY, IDENTITY_N]]],
     ..Pass::new(
-        "tf-identity-propagation",
         "Drop the identities that neither change a device nor carry a sharding",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).run_once(module, session);
+        |module, config, session| {
+            Driver::new(config.rewrites).run_once(module, session);
             Ok(())
         },
     )
-};
-
-pub static DEVICE_COPY: Pass = Pass {
-    name: "tf-tensor-device-copy",
-    about: "`tf-identity-propagation`, under another of upstream's names",
-    ..PROPAGATE
 };
 
 pub static HANDLES: &[Rewrite] = rewrites![forward_handle: [IDENTITY]];

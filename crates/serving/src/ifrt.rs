@@ -1,35 +1,30 @@
 //! One op in place of a restore and the assignments that follow it, as IFRT loads variables.
 
-use litesmith_ir::{Attr, Error, Module, Op, Pass, PassOption, Place, Result, Value, attrs};
+use litesmith_ir::{Attr, Error, Module, Op, Pass, Place, Result, Value, attrs};
 use litesmith_tensor::{Bool, Tensor};
 use litesmith_tf::ops::{self, ASSIGN_VARIABLE_OP, CAST, IDENTITY, IFRT_RESTORE_VARIABLE_OP, RESTORE_V2};
 
 use crate::effects::{Between, Effects};
 use crate::walk::{all_of, sort};
 
-const LISTS_RETURNED: PassOption = PassOption {
-    name: "list-returned-tensors",
-    default: "false",
-    about: "Add the empty `returned_tensor_names` that TensorFlow requires from 2.22 on",
-};
-
-pub static LOWER_RESTORES: Pass = Pass {
-    options: &[LISTS_RETURNED],
-    ..Pass::new(
-        "lower-to-ifrt-restore-variable",
-        "Fuse each `tf.RestoreV2` with its casts and assignments into a `tf.IfrtRestoreVariableOp`",
-        |module, step, _| {
-            let (effects, restores) = (Effects::of(module), all_of(module, &RESTORE_V2));
-            Error::collect(restores.into_iter().filter_map(|restore| fuse(module, restore, &effects).err()))?;
-            if step.flag(LISTS_RETURNED.name)? {
-                for op in all_of(module, &IFRT_RESTORE_VARIABLE_OP) {
-                    module.set_attr(op, "returned_tensor_names", Attr::Array([].into()));
-                }
+pub static LOWER_RESTORES: Pass<LowerRestores> = Pass::new(
+    "Fuse each `tf.RestoreV2` with its casts and assignments into a `tf.IfrtRestoreVariableOp`",
+    |module, config, _| {
+        let (effects, restores) = (Effects::of(module), all_of(module, &RESTORE_V2));
+        Error::collect(restores.into_iter().filter_map(|restore| fuse(module, restore, &effects).err()))?;
+        if config.lists_returned_tensors {
+            for op in all_of(module, &IFRT_RESTORE_VARIABLE_OP) {
+                module.set_attr(op, "returned_tensor_names", Attr::Array([].into()));
             }
-            Ok(())
-        },
-    )
-};
+        }
+        Ok(())
+    },
+);
+
+#[derive(Clone, Default)]
+pub struct LowerRestores {
+    pub lists_returned_tensors: bool,
+}
 
 /// The way of one restored tensor into its variable.
 struct Chain {

@@ -39,7 +39,7 @@ pub struct ShapeAssertions(Module);
 
 impl ShapeAssertions {
     /// `None` for a module that has none.
-    pub fn of(module: &Module, registry: &Registry) -> Result<Option<Self>> {
+    pub fn of(module: &Module, registry: &'static Registry) -> Result<Option<Self>> {
         let may_assert = |op: Op| is_assertion(module, op) || module.def(op).name == CALL_MODULE;
         if !module.all_ops().into_iter().any(may_assert) {
             return Ok(None);

@@ -12,7 +12,6 @@ mod syntax;
 
 pub use assertions::ShapeAssertions;
 use litesmith_ir::{Dialect, Module};
-pub use passes::PASSES;
 pub use portable::{is_binary, read};
 
 pub static DIALECTS: &[&Dialect] = &[&ops::STABLEHLO, &ops::MHLO, &ops::CHLO, &ops::shape::DIALECT];

@@ -12,9 +12,6 @@ mod support;
 pub use arena::arena_bytes;
 pub use c_array::CArray;
 pub use fit::FIT_TO_TARGET;
-use litesmith_ir::Pass;
-pub use misfits::{CHECK_TARGET, Misfit, misfits};
+pub use misfits::{CHECK_TARGET, CheckTarget, Misfit, misfits};
 pub use runtime::{Device, Runtime, parse_release, write_options};
 pub use sizes::{FIX_BATCH, assume_stored_sizes};
-
-pub static PASSES: &[&Pass] = &[&CHECK_TARGET, &FIT_TO_TARGET, &FIX_BATCH];

@@ -1,26 +1,20 @@
 //! `-tfl-check-target`: what a runtime cannot run, or leaves to the CPU, by layer.
 
-use litesmith_ir::{
-    Diagnostic, Error, Module, Op, Pass, PassOption, Result, Session, Severity, Signature, Step,
-};
+use litesmith_ir::{Config, Diagnostic, Error, Module, Op, Pass, Result, Session, Severity, Signature};
 use litesmith_tensor::DType;
 use litesmith_tfl::ops::CUSTOM;
 use rustc_hash::FxHashMap;
 
-use crate::runtime::{Device, Goal, RELEASE, Runtime, TARGET, operators};
+use crate::runtime::{Device, Goal, Runtime, operators};
 
-pub static CHECK_TARGET: Pass = Pass {
-    options: &[
-        TARGET,
-        RELEASE,
-        PassOption {
-            name: "allow-custom-ops",
-            default: "false",
-            about: "Only warn of custom ops without a kernel",
-        },
-    ],
-    ..Pass::new("tfl-check-target", "List the ops that a runtime cannot run, or leaves to the CPU", run)
-};
+pub static CHECK_TARGET: Pass<CheckTarget> =
+    Pass::new("List the ops that a runtime cannot run, or leaves to the CPU", run);
+
+#[derive(Clone, Default)]
+pub struct CheckTarget {
+    pub runtime: Runtime,
+    pub allows_custom_ops: bool,
+}
 
 /// One cause lists this many layers besides its first.
 const MOST_LISTED: usize = 20;
@@ -125,8 +119,8 @@ impl Misfit {
     }
 }
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let (runtime, allows_custom_ops) = (Runtime::of(step)?, step.flag("allow-custom-ops")?);
+fn run(module: &mut Module, config: &Config<CheckTarget>, session: &mut Session) -> Result<()> {
+    let (runtime, allows_custom_ops) = (config.runtime, config.allows_custom_ops);
     let (mut warnings, mut blockers): (Vec<_>, Vec<_>) =
         misfits(module, runtime).into_iter().partition(|misfit| misfit.runs_on_cpu);
     let is_allowed =

@@ -1,6 +1,6 @@
 //! Where a model is to run, and how well an op can do there.
 
-use litesmith_ir::{Module, Op, OpRef, PassOption, Result, Step, error, verify};
+use litesmith_ir::{Module, Op, OpRef, Result, verify};
 use litesmith_tfl::WriteOptions;
 use litesmith_tfl::builtin::{Builtin, FIRST_RELEASE, Release};
 use litesmith_tfl::ops::INTEGER_LSTM_RELEASE;
@@ -35,23 +35,6 @@ pub(crate) enum Goal {
     Runs,
 }
 
-pub(crate) const TARGET: PassOption =
-    PassOption { name: "target", default: "", about: "micro, ethos-u or gpu" };
-pub(crate) const RELEASE: PassOption =
-    PassOption { name: "runtime-version", default: "", about: "A release of TensorFlow Lite, such as 2.14" };
-
-impl Device {
-    const ALL: [Self; 3] = [Self::Micro, Self::EthosU, Self::Gpu];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Micro => "micro",
-            Self::EthosU => "ethos-u",
-            Self::Gpu => "gpu",
-        }
-    }
-}
-
 /// From `2.14`, `v2.14` or `2.14.1`. Patch releases add no ops.
 pub fn parse_release(text: &str) -> Result<Release, String> {
     let numbers: Option<Vec<u8>> =
@@ -71,30 +54,6 @@ pub fn write_options(module: &Module) -> WriteOptions {
 }
 
 impl Runtime {
-    pub(crate) fn of(step: &Step) -> Result<Self> {
-        let given = |option: PassOption| Some(step.text(option.name)).filter(|text| !text.is_empty());
-        let device = |name| {
-            let found = Device::ALL.into_iter().find(|device| device.name() == name);
-            found.ok_or_else(|| error!("there is no target `{name}`; give {}", TARGET.about))
-        };
-        Ok(Self {
-            device: given(TARGET).map(device).transpose()?,
-            release: given(RELEASE).map(parse_release).transpose().map_err(litesmith_ir::Error::new)?,
-            awaits_integers: false,
-        })
-    }
-
-    /// `step` with the options that name this runtime.
-    pub fn configure(self, mut step: Step) -> Result<Step> {
-        if let Some(device) = self.device {
-            step = step.with(TARGET.name, device.name())?;
-        }
-        match self.release {
-            Some((major, minor)) => step.with(RELEASE.name, format!("{major}.{minor}")),
-            None => Ok(step),
-        }
-    }
-
     /// Whether an 8-bit LSTM is best run as one op here.
     pub fn has_integer_lstm(self) -> bool {
         let is_recent = self.release.is_none_or(|release| release >= INTEGER_LSTM_RELEASE);

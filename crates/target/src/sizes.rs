@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use litesmith_ir::{
-    Attr, DYNAMIC, Diagnostic, Error, Facts, Module, Op, Pass, Result, Session, Severity, Signature, Step,
+    Attr, Config, DYNAMIC, Diagnostic, Error, Facts, Module, Op, Pass, Result, Session, Severity, Signature,
     Type, Value, error,
 };
 use litesmith_stablehlo::ShapeAssertions;
@@ -12,7 +12,6 @@ use litesmith_tfl::INITIAL_SHAPE;
 use crate::Device;
 
 pub static FIX_BATCH: Pass = Pass::new(
-    "fix-batch",
     "Give inputs with a dynamic batch the least that the model allows, and fail for other dynamic sizes",
     run,
 );
@@ -25,7 +24,7 @@ fn arguments(module: &Module, function: Op) -> Vec<Value> {
     module.body(function).map_or(Vec::new(), |body| module.arguments(body).to_vec())
 }
 
-fn run(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, session: &mut Session) -> Result<()> {
     let mut assertions = ShapeAssertions::of(module, session.registry)?;
     let (mut names_by_batch, mut faults) = (BTreeMap::<i64, BTreeSet<String>>::new(), Vec::new());
     for signature in Signature::all(module) {

@@ -13,7 +13,6 @@ pub mod saved_model;
 pub mod schema;
 
 use litesmith_ir::Dialect;
-pub use passes::PASSES;
 
 pub static DIALECTS: &[&Dialect] = &[
     &ops::DIALECT,

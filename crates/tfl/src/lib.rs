@@ -14,7 +14,6 @@ pub use file::{
     is_tflite, read, write,
 };
 use litesmith_ir::Dialect;
-pub use passes::PASSES;
 
 pub static DIALECT: Dialect =
     Dialect { attrs: syntax::ATTRS, canonical: passes::canonical::ALL, ..Dialect::new("tfl", ops::FAMILIES) };

@@ -139,6 +139,10 @@ impl Module {
         self.walk(self.root())
     }
 
+    pub fn has_dialect(&self, dialect: &str) -> bool {
+        self.all_ops().into_iter().any(|op| self.def(op).dialect() == dialect)
+    }
+
     /// The values from outside `op` that its regions use, each once.
     pub fn captures(&self, op: Op) -> Vec<Value> {
         let is_outside = |&value: &Value| {

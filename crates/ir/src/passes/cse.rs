@@ -11,7 +11,7 @@ use crate::{Attr, Module, Op, Pass};
 /// Larger constants are weights, which are never read just to compare them.
 const MOST_COMPARED_BYTES: usize = 1 << 10;
 
-pub static CSE: Pass = Pass::new("cse", "Merge ops that compute the same value", |module, _, _| {
+pub static CSE: Pass = Pass::new("Merge ops that compute the same value", |module, _, _| {
     if !module.settled.equal_ops {
         merge_equal_ops(module);
         module.settled.equal_ops = true;

@@ -2,30 +2,22 @@
 
 use crate::def::traits;
 use crate::infer::fold;
-use crate::{Error, Fact, Facts, Module, Op, Pass, PassOption, Step, Value};
+use crate::{Error, Fact, Facts, Module, Op, Pass, Step, Value};
 
-pub static INFER_SHAPES: Pass = Pass {
-    options: &[PassOption {
-        name: "strict",
-        default: "false",
-        about: "Fail on an op whose operands do not suit it",
-    }],
-    ..Pass::new(
-        "infer-shapes",
-        "Refine tensor types, and fold shape arithmetic and constants",
-        |module, step, _| {
-            let faults: Vec<_> = module
-                .functions()
-                .into_iter()
-                .flat_map(|function| refine_function(module, function))
-                .collect();
-            if step.flag("strict")? { Error::collect(faults) } else { Ok(()) }
-        },
-    )
-};
+pub static INFER_SHAPES: Pass<InferShapes> =
+    Pass::new("Refine tensor types, and fold shape arithmetic and constants", |module, config, _| {
+        let faults: Vec<_> =
+            module.functions().into_iter().flat_map(|function| refine_function(module, function)).collect();
+        if config.strict { Error::collect(faults) } else { Ok(()) }
+    });
+
+#[derive(Clone, Default)]
+pub struct InferShapes {
+    pub strict: bool,
+}
 
 pub fn infer_shapes_strictly() -> Step {
-    Step::of(&INFER_SHAPES).with("strict", true).expect("the pass has this option")
+    INFER_SHAPES.with(InferShapes { strict: true })
 }
 
 /// Returns the faults of ops that are still needed.

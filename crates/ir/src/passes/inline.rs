@@ -3,26 +3,15 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::erase_unused_symbols;
-use crate::{Module, Op, Pass, PassOption, Pipeline, Result, Session, Step, ensure, error};
+use crate::{Config, Module, Op, Pass, Result, Session, ensure, error};
 
 /// Calls that double at each level would otherwise fill the memory.
 const MOST_OPS: usize = 2_000_000;
 const DEEPEST_CALL: usize = 200;
 
-pub static INLINE: Pass = Pass {
-    options: &[PassOption {
-        name: "default-pipeline",
-        default: "",
-        about: "Passes to run afterwards, separated by commas",
-    }],
-    ..Pass::new("inline", "Replace calls by the bodies of their functions", run)
-};
+pub static INLINE: Pass = Pass::new("Replace calls by the bodies of their functions", run);
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let mut afterwards = Pipeline::default();
-    for name in step.list::<String>("default-pipeline")? {
-        afterwards.add(&[session.registry.pass(&name).ok_or_else(|| error!("there is no pass `{name}`"))?]);
-    }
+fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     let symbols = module.symbols();
     // Going down from the public functions copies each body once for each place where it ends up.
     let mut pending: Vec<Op> = module.ops_in(module.top()).filter(|&op| module.is_public(op)).collect();
@@ -35,7 +24,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         pending.extend(still_used.filter(|&op| reached.insert(op)));
     }
     erase_unused_symbols(module);
-    afterwards.run(module, session)
+    Ok(())
 }
 
 /// `function` may be any op with regions.

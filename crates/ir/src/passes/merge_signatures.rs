@@ -7,16 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::signature::DEFAULT_SIGNATURE;
 use crate::{Endpoint, Module, Op, Pass, Signature, Value};
 
-pub static MERGE_SIGNATURES: Pass =
-    Pass::new("merge-signatures", "Let equal signatures share one function", |module, _, _| {
-        merge_equal_signatures(module);
-        Ok(())
-    });
+pub static MERGE_SIGNATURES: Pass = Pass::new("Let equal signatures share one function", |module, _, _| {
+    merge_equal_signatures(module);
+    Ok(())
+});
 
-pub static KEEP_DEFAULT_SIGNATURE: Pass = Pass::new(
-    "keep-default-signature",
-    "Where a model's only function is `serving_default`, drop its other keys",
-    |module, _, _| {
+pub static KEEP_DEFAULT_SIGNATURE: Pass =
+    Pass::new("Where a model's only function is `serving_default`, drop its other keys", |module, _, _| {
         if let [only] = &Signature::all(module)[..]
             && only.has_key(DEFAULT_SIGNATURE)
         {
@@ -24,8 +21,7 @@ pub static KEEP_DEFAULT_SIGNATURE: Pass = Pass::new(
                 .write(module);
         }
         Ok(())
-    },
-);
+    });
 
 pub fn merge_equal_signatures(module: &mut Module) {
     let mut by_outline: FxHashMap<_, Vec<Signature>> = FxHashMap::default();

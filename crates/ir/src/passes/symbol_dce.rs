@@ -4,11 +4,10 @@ use rustc_hash::FxHashSet;
 
 use crate::{Module, Op, Pass};
 
-pub static SYMBOL_DCE: Pass =
-    Pass::new("symbol-dce", "Erase private functions that nothing refers to", |module, _, _| {
-        erase_unused_symbols(module);
-        Ok(())
-    });
+pub static SYMBOL_DCE: Pass = Pass::new("Erase private functions that nothing refers to", |module, _, _| {
+    erase_unused_symbols(module);
+    Ok(())
+});
 
 pub fn erase_unused_symbols(module: &mut Module) {
     let all: Vec<Op> = module.ops_in(module.top()).collect();

@@ -90,7 +90,7 @@ impl Driver {
         fired
     }
 
-    fn start<'a, 's>(&'a self, session: &'a mut Session<'s>) -> Run<'a, 's> {
+    fn start<'a>(&'a self, session: &'a mut Session) -> Run<'a> {
         Run {
             driver: self,
             session,
@@ -101,15 +101,15 @@ impl Driver {
     }
 }
 
-struct Run<'a, 's> {
+struct Run<'a> {
     driver: &'a Driver,
-    session: &'a mut Session<'s>,
+    session: &'a mut Session,
     by_root: FxHashMap<*const OpDef, std::rc::Rc<[&'static Rewrite]>>,
     queue: VecDeque<Op>,
     queued: Vec<bool>,
 }
 
-impl Run<'_, '_> {
+impl Run<'_> {
     /// Returns whether nothing is left to do.
     fn regions_of(&mut self, module: &mut Module, op: Op) -> Result<bool> {
         module.swap_journal(Some(Vec::new()));

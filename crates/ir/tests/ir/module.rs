@@ -4,6 +4,8 @@ use litesmith_ir::{
     Attrs, Location, Module, Op, Place, Registry, Session, Type, Value, attrs, rewrites, verify,
 };
 
+static REGISTRY: std::sync::LazyLock<Registry> = std::sync::LazyLock::new(Registry::default);
+
 fn cast(module: &mut Module, input: Value, place: Place) -> Op {
     Rewriter::new(module, place, Location::UNKNOWN).add_op(&CAST, &[input], &[Type::int(32)], Attrs::new())
 }
@@ -58,9 +60,9 @@ fn a_deep_graph_is_rewritten_without_recursion() {
     fn bypass(ir: &mut Rewriter, op: Op) -> Match {
         ir.replace(op, ir.operand(op, 0))
     }
-    let ((mut module, function), registry) = (chain(100_000), Registry::default());
+    let (mut module, function) = chain(100_000);
     Driver::new(&[const { rewrites![bypass: [CAST]] }])
-        .run(&mut module, &mut Session::new(&registry))
+        .run(&mut module, &mut Session::new(&REGISTRY))
         .unwrap();
     assert_eq!(module.walk(function).len(), 1);
 }
@@ -70,17 +72,17 @@ fn a_rewrite_that_never_ends_is_named() {
     fn rebuild(ir: &mut Rewriter, op: Op) -> Match {
         ir.replace_with(op, &CAST, &[ir.operand(op, 0)], attrs![])
     }
-    let ((mut module, _), registry) = (chain(1), Registry::default());
+    let (mut module, _) = chain(1);
     let outcome =
-        Driver::new(&[const { rewrites![rebuild: [CAST]] }]).run(&mut module, &mut Session::new(&registry));
+        Driver::new(&[const { rewrites![rebuild: [CAST]] }]).run(&mut module, &mut Session::new(&REGISTRY));
     assert!(outcome.unwrap_err().message().contains("--disable rebuild"));
 }
 
 #[test]
 fn an_op_that_dies_after_a_clean_up_is_erased_by_the_next() {
-    let ((mut module, function), registry) = (chain(2), Registry::default());
+    let (mut module, function) = chain(2);
     let clean_up = |module: &mut Module| {
-        Driver::new(&[]).run(module, &mut Session::new(&registry)).unwrap();
+        Driver::new(&[]).run(module, &mut Session::new(&REGISTRY)).unwrap();
         module.walk(function)
     };
     let [first, _, end] = clean_up(&mut module)[..] else { panic!("two ops and a return") };

@@ -14,12 +14,11 @@ use litesmith_tensor::{DType, Tensor};
 use serde::Serialize;
 
 use crate::callable::Callable;
-use crate::convert::verdict;
 use crate::inputs::Inputs;
 use crate::output::{Output, failure};
 use crate::quantize::{Measured, affordable_samples};
 use crate::registry::REGISTRY;
-use crate::run::read_runnable;
+use crate::verdict;
 use crate::{Calibration, Result, source};
 
 /// Start from `CompareOptions::default()`, and set fields.
@@ -91,7 +90,7 @@ fn compare_watched(
     options: &CompareOptions,
     inputs: &Inputs,
 ) -> Result<Comparison> {
-    let (original, converted) = (read_runnable(source)?, source::read(model)?);
+    let (original, converted) = (source::runnable(source::read(source)?)?, source::read(model)?);
     let page = options.report.as_deref().map(|path| Page::create(path, inputs)).transpose()?;
     let signature = source::choose_signature(&converted, options.signature.as_deref())?;
     let comparison = between(&original, &converted, signature, &options.samples)?;
@@ -183,7 +182,7 @@ pub(crate) fn between(
         calls.extend((index < kept).then_some(call));
     }
     let mut flat = converted.clone();
-    Pipeline { steps: vec![litesmith_ir::Step::of(&INLINE)] }.run(&mut flat, &mut Session::new(&REGISTRY))?;
+    Pipeline::of(&[&INLINE]).run(&mut flat, &mut Session::new(&REGISTRY))?;
     let layers = quant::harms(&flat, function, &calls, Scope::All)?
         .into_iter()
         .map(|harm| LayerHarm::new(&flat, harm))

@@ -4,13 +4,16 @@ use std::io::Write;
 use std::path::Path;
 
 use litesmith_ir::error;
-use litesmith_quant::Statistics;
 
-use super::{Conversion, ConvertOptions, Emit, passes, session};
+use super::compile::read;
+use super::conversion::Conversion;
+use super::provenance;
 use crate::inputs::Inputs;
+use crate::options::{ConvertOptions, Emit, Mode};
 use crate::output::{Output, failure};
-use crate::quantize::CALIBRATE;
-use crate::{Error, Mode, Result, progress};
+use crate::plan::Plan;
+use crate::quantize::{CALIBRATE, Calibrate, Context, Pipeline};
+use crate::{Result, pipeline, progress};
 
 /// Runs the samples in `options.quantize`, and writes statistics for [`crate::Quantize::statistics`].
 /// The conversion that uses them must shape the model by the same options, but may have any mode.
@@ -26,21 +29,35 @@ fn calibrate_watched(
     options: &ConvertOptions,
     inputs: &Inputs,
 ) -> Result<Conversion> {
-    let (mut options, mut session) = (options.clone(), session(options).map_err(Error::usage)?);
+    let mut options = options.clone();
     options.quantize.mode = Some(Mode::Int8);
-    let mut module = options.selection.read(model)?;
-    crate::samples::check_order(model, &module, &options.selection, &options.quantize.calibration)?;
+    let plan = Plan::new(&options, options.emit.unwrap_or(Emit::Tflite))?;
+    let mut module = read(model, &plan)?;
     let mut file = Output::create(output, inputs)?;
 
-    let mut pipeline = passes(&module, options.emit.unwrap_or(Emit::Tflite), &options)?;
-    let last = pipeline.steps.iter().position(|step| step.pass.name == CALIBRATE.name);
-    pipeline.steps.truncate(last.map_or(0, |last| last + 1));
-    // No pass follows that measures anything.
-    let calibration =
-        pipeline.steps.pop().map(|step| step.with("set-aside", 0)?.with("references", false)).transpose()?;
-    pipeline.steps.extend(calibration);
-    progress::run(&pipeline, &mut module, &mut session)?;
-    let statistics = session.provided::<Statistics>().ok_or_else(|| error!("there are no samples to run"))?;
-    file.file().write_all(&statistics.to_bytes(&module)?).map_err(|cause| failure(output, cause))?;
-    Ok(Conversion::new(file.commit()?, Vec::new(), Vec::new(), &module, &session))
+    let mut context = Context::new(plan.session());
+    context.provenance = provenance::of(model, &module, &plan)?;
+    progress::run(&up_to_calibration(pipeline::build(&module, &plan)?), &mut module, &mut context)?;
+    let statistics = context.quant.statistics.take().ok_or_else(|| error!("there are no samples to run"))?;
+    file.file()
+        .write_all(&statistics.to_bytes(&module, provenance::checksum(model)?)?)
+        .map_err(|cause| failure(output, cause))?;
+    Ok(Conversion::new(file.commit()?, Vec::new(), Vec::new(), &module, context.session()))
+}
+
+fn up_to_calibration(whole: Pipeline) -> Pipeline {
+    let mut start = Pipeline::default();
+    for step in whole.steps {
+        if let Some(settings) = step.settings(&CALIBRATE) {
+            // No pass follows that measures anything.
+            start.push(CALIBRATE.with(Calibrate {
+                max_aside: 0,
+                skips_references: true,
+                ..settings.clone()
+            }));
+            return start;
+        }
+        start.push(step);
+    }
+    Pipeline::default()
 }

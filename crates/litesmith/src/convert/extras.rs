@@ -3,14 +3,16 @@
 use std::io::Write;
 use std::path::Path;
 
-use litesmith_ir::{Result, Session, Signature, error};
+use litesmith_ir::{Result, Signature, error};
 
-use super::ConvertOptions;
 use crate::compare::{self, Page};
 use crate::inputs::Inputs;
+use crate::options::ConvertOptions;
 use crate::output::{Output, check_distinct, failure};
-use crate::quantize::Recipe;
-use crate::{run, source};
+use crate::plan::Plan;
+use crate::quantize::Context;
+use crate::recipe::Recipe;
+use crate::source;
 
 pub(super) struct Extras<'a> {
     report: Option<Page<'a>>,
@@ -38,19 +40,21 @@ impl<'a> Extras<'a> {
         &mut self,
         model: &Path,
         [written, output]: [&Path; 2],
-        options: &ConvertOptions,
+        plan: &Plan,
         verdict: &[String],
-        session: &mut Session,
+        context: &mut Context,
     ) -> Result<()> {
+        let options = &plan.options;
         if let (Some(file), Some(path), Some(mode)) =
-            (&mut self.recipe, &options.quantize.save_recipe, options.quantize.resolved()?.mode)
+            (&mut self.recipe, &options.quantize.save_recipe, plan.quantization.mode)
         {
             file.file()
-                .write_all(Recipe::followed(session, mode).to_toml()?.as_bytes())
+                .write_all(Recipe::followed(context.recipe.take(), mode).to_toml()?.as_bytes())
                 .map_err(|cause| failure(path, cause))?;
         }
         let Some(page) = &mut self.report else { return Ok(()) };
-        let (original, converted) = (run::runnable(options.selection.read(model)?)?, source::read(written)?);
+        let (original, converted) =
+            (source::runnable(source::read_selected(model, &options.selection)?)?, source::read(written)?);
         let samples = &options.quantize.calibration;
         let has_samples =
             |signature: &Signature| samples.samples_for(signature).is_ok_and(|found| found.is_some());
@@ -58,7 +62,7 @@ impl<'a> Extras<'a> {
             .into_iter()
             .find(has_samples)
             .ok_or_else(|| error!("the samples fit no signature"))?;
-        let remarks: Vec<String> = session.remarks.iter().map(ToString::to_string).collect();
+        let remarks: Vec<String> = context.session().remarks.iter().map(ToString::to_string).collect();
         page.write(
             output,
             &converted,

@@ -4,12 +4,9 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use litesmith_ir::passes::{INLINE, infer_shapes_strictly};
 use litesmith_ir::text::{self, PrintOptions};
-use litesmith_ir::{Module, Pipeline, Result, bytecode, error};
-use litesmith_stablehlo::passes::{FROM_MHLO, INLINE_CALL_MODULES};
+use litesmith_ir::{Module, Result, bytecode, error};
 
-use super::{ConvertOptions, input_shapes};
 use crate::output::failure;
 use crate::registry::REGISTRY;
 
@@ -43,15 +40,4 @@ impl Form {
         }
         file.flush().map_err(|cause| failure(output, cause))
     }
-}
-
-pub(super) fn pipeline(module: &Module, options: &ConvertOptions) -> Result<Pipeline> {
-    let mut pipeline = Pipeline::default();
-    pipeline.add(&[&INLINE_CALL_MODULES, &FROM_MHLO]);
-    if let Some(step) = input_shapes::step(&options.input_shapes)? {
-        pipeline.add(&[&INLINE]);
-        pipeline.steps.extend([step, infer_shapes_strictly()]);
-    }
-    pipeline.steps.extend(options.quantize.resolved()?.stablehlo_steps(module, None)?);
-    Ok(pipeline)
 }

@@ -8,8 +8,8 @@ use litesmith_quant::Quality;
 use litesmith_tensor::Tensor;
 use litesmith_tfl::ops::{MULTINOMIAL, RANDOM_STANDARD_NORMAL, RANDOM_UNIFORM, SHAPE};
 
-use super::ConvertOptions;
 use crate::callable::Callable;
+use crate::options::ConvertOptions;
 use crate::samples::{Samples, seeded};
 
 /// Reordered float32 sums stay above 100 dB; a wrong rewrite seldom reaches 40.

@@ -2,9 +2,9 @@
 
 use litesmith_ir::Result;
 
-use super::ConvertOptions;
+use crate::options::{ConvertOptions, Mode, Quantize, Target};
+use crate::plan::Plan;
 use crate::quantize::GOOD_DB;
-use crate::{Mode, Quantize, Target};
 
 /// From the smallest and fastest model to the most exact.
 const MODES: [Mode; 6] =
@@ -19,13 +19,13 @@ struct Change {
 }
 
 /// Advice that was tried. `convert` gives the figure of the worst output, or fails.
-pub(super) fn find(
-    options: &ConvertOptions,
-    convert: impl Fn(&ConvertOptions) -> Result<Option<f64>>,
-) -> Result<String> {
+pub(super) fn find(plan: &Plan, convert: impl Fn(&Plan) -> Result<Option<f64>>) -> Result<String> {
+    let asked = Quantize { mode: plan.quantization.mode, ..plan.options.quantize.clone() };
     let mut best: Option<(f64, Change)> = None;
-    for change in changes(options.quantize.resolved()?, options.target) {
-        let outcome = convert(&ConvertOptions { quantize: change.quantize.clone(), ..options.clone() });
+    for change in changes(asked, plan.target) {
+        let options = ConvertOptions { quantize: change.quantize.clone(), ..plan.options.clone() };
+        let Ok(other) = Plan::new(&options, plan.emit) else { continue };
+        let outcome = convert(&Plan { disabled: plan.disabled.clone(), ..other });
         litesmith_ir::Interrupt::check()?;
         let Ok(Some(reached_db)) = outcome else { continue };
         if best.as_ref().is_none_or(|(best_db, _)| reached_db > *best_db) {

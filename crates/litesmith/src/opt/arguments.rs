@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use litesmith_ir::text::{ParseOptions, PrintOptions};
-use litesmith_ir::{Pipeline, Result, Session, ensure, error};
+use litesmith_ir::{Module, Result, Session, ensure, error};
 
 use super::emit::Format;
-use super::pipeline;
 use super::words::{self, Word};
+use crate::names::{self, Invocation};
+use crate::quantize::{Context, Pipeline, Step, nest};
 use crate::registry::REGISTRY;
 
 #[derive(Default)]
@@ -18,7 +19,8 @@ pub struct Options {
     /// `None` for standard output.
     pub(super) output: Option<PathBuf>,
     emit: Option<Format>,
-    pub pipeline: Pipeline,
+    invocations: Vec<Invocation>,
+    pub(super) pipeline: Pipeline,
     pub parse: ParseOptions,
     pub print: PrintOptions,
     pub(super) split_input_file: bool,
@@ -28,7 +30,7 @@ pub struct Options {
     pub(super) explain: bool,
     pub(super) help: bool,
     skips_verification: bool,
-    disabled: Vec<String>,
+    disabled: Vec<&'static str>,
 }
 
 pub(super) struct Flag {
@@ -77,7 +79,7 @@ pub(super) static FLAGS: &[Flag] = &[
         "pass-pipeline",
         "PIPELINE",
         "Passes as in `builtin.module(cse,name{option=value})`",
-        |options, text| pipeline::parse(text, &mut options.pipeline),
+        |options, text| names::parse(text).map(|invocations| options.invocations.extend(invocations)),
     ),
     switch("split-input-file", "Treat the pieces between `// -----` lines one by one", |options, on| {
         options.split_input_file = on
@@ -96,8 +98,8 @@ pub(super) static FLAGS: &[Flag] = &[
     switch("explain", "Show which rewrites fired, and why others did not", |options, on| {
         options.explain = on
     }),
-    valued("disable", "REWRITE", "Switch a rewrite off", |options, names| {
-        options.disabled.extend(names.split(',').map(String::from));
+    valued("disable", "REWRITE", "Switch a rewrite off", |options, list| {
+        options.disabled.extend(list.split(',').map(names::rewrite).collect::<Result<Vec<_>>>()?);
         Ok(())
     }),
     switch("mlir-print-op-generic", "Print no custom forms", |options, on| options.print.generic = on),
@@ -142,7 +144,10 @@ impl Options {
             options.format() != Format::SavedModel || options.output.is_some(),
             "a SavedModel is a folder: name it with `-o`"
         );
-        options.session()?;
+        for invocation in &options.invocations {
+            options.pipeline.extend(invocation.steps()?);
+        }
+        options.pipeline = nest(options.pipeline);
         Ok(options)
     }
 
@@ -154,14 +159,28 @@ impl Options {
     }
 
     /// A fresh session for one module.
-    pub fn session(&self) -> Result<Session<'static>> {
+    pub fn session(&self) -> Session {
         let mut session = Session::new(&REGISTRY);
         session.verifies_each_pass = !self.skips_verification;
         if self.explain {
             session.explain();
         }
-        self.disabled.iter().try_for_each(|name| session.disable(name))?;
-        Ok(session)
+        self.disabled.iter().for_each(|name| session.disable(name));
+        session
+    }
+
+    /// Runs the passes, and calls `after` when each is done. A search counts as one with the passes that it tries.
+    pub fn transform(
+        &self,
+        module: &mut Module,
+        session: &mut Session,
+        after: &mut dyn FnMut(&str, &Module),
+    ) -> Result<()> {
+        let mut context = Context::new(session.fork());
+        let mut after = |step: &Step, module: &Module| after(names::name_of(step), module);
+        let outcome = self.pipeline.run_with(module, &mut context, &mut after);
+        session.join(context.quant.session);
+        outcome
     }
 
     fn option<'a>(
@@ -185,22 +204,21 @@ impl Options {
             (Some(Action::Value(kind, set)), _) => set(self, words::text(required(kind)?)?)?,
             // Some of upstream's passes take an option as a flag of its own.
             (None, Ok(Some(value)))
-                if let Some(last) = self.pipeline.steps.last_mut()
-                    && last.pass.options.iter().any(|option| option.name == name) =>
+                if let Some(last) = self.invocations.last_mut()
+                    && last.has_option(name) =>
             {
-                *last = last.clone().with(name, value)?
+                last.set(name, value)?
             }
             (None, Ok(value)) => {
                 let names =
-                    FLAGS.iter().map(|flag| flag.name).chain(REGISTRY.passes().iter().map(|pass| pass.name));
+                    FLAGS.iter().map(|flag| flag.name).chain(names::PASSES.iter().map(|pass| pass.name));
                 let unknown = || {
                     error!("there is no pass or option `{name}`")
                         .suggest(name, names)
                         .help("`litesmith opt --help` lists them")
                 };
-                self.pipeline
-                    .steps
-                    .push(pipeline::step(REGISTRY.pass(name).ok_or_else(unknown)?, value.unwrap_or(""))?);
+                self.invocations
+                    .push(Invocation::new(names::pass(name).ok_or_else(unknown)?, value.unwrap_or(""))?);
             }
         }
         Ok(())

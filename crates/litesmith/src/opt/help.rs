@@ -1,7 +1,7 @@
 //! The text of `opt --help`.
 
 use super::arguments::{Action, FLAGS};
-use crate::registry::REGISTRY;
+use crate::names;
 
 const INTRODUCTION: &str = "\
 Runs passes on a model or on MLIR text, and prints the result.
@@ -26,9 +26,7 @@ pub(super) fn text() -> String {
         text += &line(format!("{dashes}{} {value}", flag.name), flag.about);
     }
     text += "\nPasses:\n";
-    let mut passes = REGISTRY.passes().to_vec();
-    passes.sort_by_key(|pass| pass.name);
-    for pass in passes {
+    for pass in names::sorted_passes() {
         text += &line(format!("-{}", pass.name), pass.about);
         text.extend(
             pass.options
@@ -37,7 +35,7 @@ pub(super) fn text() -> String {
         );
     }
     text += "\nRewrites, for `--disable`:\n";
-    let rewrites: std::collections::BTreeSet<_> = REGISTRY.rewrites().map(|rewrite| rewrite.name).collect();
+    let rewrites: std::collections::BTreeSet<_> = names::rewrites().map(|rewrite| rewrite.name).collect();
     text.extend(rewrites.into_iter().map(|name| format!("  {name}\n")));
     text
 }

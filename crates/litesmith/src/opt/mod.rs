@@ -4,7 +4,6 @@ mod arguments;
 mod emit;
 mod expectations;
 mod help;
-mod pipeline;
 pub(crate) mod words;
 
 use std::ffi::OsStr;
@@ -16,6 +15,7 @@ pub use arguments::Options;
 use emit::Format;
 use litesmith_ir::text::{self, ParseOptions, Source};
 use litesmith_ir::{Error, Module, Registry, Result, Session, error};
+use litesmith_lower::frontend::{Input, Part};
 use litesmith_tensor::Blob;
 
 use crate::inputs::Inputs;
@@ -30,6 +30,10 @@ pub fn registry() -> &'static Registry {
     &REGISTRY
 }
 
+pub fn has_rewrite(name: &str) -> bool {
+    crate::names::rewrite(name).is_ok()
+}
+
 /// Runs the command on the arguments that follow `opt`.
 pub fn run(arguments: &[impl AsRef<OsStr>]) -> crate::Result<()> {
     let options = Options::parse(arguments).map_err(crate::Error::usage)?;
@@ -42,15 +46,20 @@ pub fn run(arguments: &[impl AsRef<OsStr>]) -> crate::Result<()> {
 fn run_watched(options: &Options, inputs: &Inputs) -> Result<()> {
     let path = options.input.as_deref();
     let name = &words::input_name(path);
-    if let Some(folder) = path.and_then(source::saved_model_folder) {
-        return run_on_model(source::read(folder)?, options, inputs);
-    }
     let blame = |error: Error| error.context(format!("cannot read `{name}`"));
-    let bytes = read(path).map_err(|cause| blame(error!("{cause}")))?;
-    let format = if bytes.is_empty() { Ok(source::Format::MlirText) } else { source::Format::of(&bytes) };
-    match (format.map_err(blame)?, std::str::from_utf8(&bytes)) {
-        (source::Format::MlirText, Ok(text)) => run_on_text(Source::new(name, text), options, inputs),
-        (format, _) => run_on_model(source::from_bytes(name, bytes, format).map_err(blame)?, options, inputs),
+    let is_folder = path.is_some_and(Path::is_dir);
+    let bytes = (!is_folder).then(|| read(path)).transpose().map_err(|cause| blame(error!("{cause}")))?;
+    let is_empty = bytes.as_ref().is_some_and(|bytes| bytes.is_empty());
+    let input = Input { path: path.unwrap_or(Path::new(name)), bytes };
+    match if is_empty { source::Format::MlirText } else { source::Format::of(&input).map_err(blame)? } {
+        source::Format::MlirText => {
+            run_on_text(Source::new(name, &String::from_utf8_lossy(input.file()?)), options, inputs)
+        }
+        source::Format::Of(frontend) => run_on_model(
+            frontend.read(&input, &mut Part::default(), &REGISTRY).map_err(blame)?,
+            options,
+            inputs,
+        ),
     }
 }
 
@@ -66,7 +75,7 @@ pub(crate) fn read(path: Option<&Path>) -> std::io::Result<Blob> {
 }
 
 fn run_on_model(module: Module, options: &Options, inputs: &Inputs) -> Result<()> {
-    let mut session = options.session()?;
+    let mut session = options.session();
     let module = transform(module, options, &mut session)?;
     session.remarks.iter().for_each(tell);
     emit::write(&[module], options, inputs)
@@ -77,7 +86,7 @@ fn run_on_text(source: Source, options: &Options, inputs: &Inputs) -> Result<()>
     let pieces = if options.split_input_file { source.split() } else { vec![source] };
     let (mut modules, mut faults) = (Vec::new(), Vec::new());
     for piece in pieces {
-        let mut session = options.session()?;
+        let mut session = options.session();
         let outcome = parse(piece, options).and_then(|module| transform(module, options, &mut session));
         let (mut reported, failed) = (Error { diagnostics: session.remarks }, outcome.is_err());
         match outcome {
@@ -110,17 +119,17 @@ fn parse(source: Source, options: &Options) -> Result<Module> {
 
 fn transform(mut module: Module, options: &Options, session: &mut Session) -> Result<Module> {
     let (mut times, mut start) = (Vec::new(), Instant::now());
-    options.pipeline.run_with(&mut module, session, &mut |step, module| {
-        times.push((start.elapsed(), step.pass.name));
+    options.transform(&mut module, session, &mut |name, module| {
+        times.push((start.elapsed(), name.to_owned()));
         if options.print_after_all {
             let text =
                 text::print(module, &REGISTRY, options.print).unwrap_or_else(|error| error.to_string());
-            tell(format_args!("// -----// IR Dump After {} //----- //\n{text}", step.pass.name));
+            tell(format_args!("// -----// IR Dump After {name} //----- //\n{text}"));
         }
         start = Instant::now();
     })?;
     if options.timing {
-        times.push((times.iter().map(|(time, _)| time).sum(), "total"));
+        times.push((times.iter().map(|(time, _)| time).sum(), "total".into()));
         times.iter().for_each(|(time, name)| tell(format_args!("{:10.4} s  {name}", time.as_secs_f64())));
     }
     if options.explain {

@@ -8,10 +8,10 @@ use litesmith_tf::saved_model::{self, ASSETS_FOLDER, FILE_NAME};
 use tempfile::TempDir;
 
 use super::{TEMPORARY_PREFIX, failure, folder_of, is_standard_output, resolve, unfinished};
-use crate::confined::model_files;
+use crate::frontends::confined::model_files;
+use crate::frontends::tensorflow::saved_model_folder;
 use crate::inputs::Inputs;
 use crate::registry::REGISTRY;
-use crate::source::saved_model_folder;
 
 /// Servers read files here that the graph does not name, such as the requests that warm a model up.
 const COPIED_FOLDERS: [&str; 2] = [ASSETS_FOLDER, "assets.extra"];

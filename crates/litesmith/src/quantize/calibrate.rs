@@ -1,107 +1,115 @@
 //! The pass that runs samples and reads statistics files.
 
 use std::ops::Range as Indices;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use litesmith_ir::eval::State;
 use litesmith_ir::{
-    Diagnostic, Error, Meaning, Module, Pass, PassOption, Result, Session, Signature, Step, bail, ensure,
-    error,
+    Config, Diagnostic, Error, Meaning, Module, Pass, Result, Signature, Value, bail, ensure, error,
 };
 use litesmith_kernels::reduce::range;
 use litesmith_ops::BinaryFn;
 use litesmith_quant::{Calibrator, Detail, Range, Statistics, drop_ranges, has_state};
 use litesmith_tensor::{Blob, DType, Tensor};
 
-use super::paths;
-use super::references::{Checked, Reference, SetAside, runnable};
+use super::context::Context;
+use super::references::{Reference, SetAside, runnable};
+use crate::options::{Calibration, with_signature};
 use crate::samples::{Normalization, Purpose, Samples};
 
-pub(crate) static CALIBRATE: Pass = Pass {
-    options: &[
-        PassOption {
-            name: "data",
-            default: "",
-            about: "Samples, as `PATH` or `SIGNATURE=PATH`, separated by `|`; `%7C` is that byte in a path",
-        },
-        PassOption { name: "mean", default: "", about: "What is taken from the pixels of images" },
-        PassOption { name: "std", default: "", about: "What they are then divided by" },
-        PassOption { name: "stats", default: "", about: "Files of statistics, separated by `|`" },
-        PassOption {
-            name: "default-range",
-            default: "",
-            about: "`MIN,MAX` for every activation, in place of samples",
-        },
-        PassOption { name: "ranges-only", default: "false", about: "Gather nothing for the repairs" },
-        PassOption { name: "statistics", default: "true", about: "Gather any statistics from the samples" },
-        PassOption {
-            name: "references",
-            default: "true",
-            about: "Keep results, to measure the quantized model against",
-        },
-        PassOption {
-            name: "set-aside",
-            default: "0",
-            about: "At most this many of the last samples are kept to try repairs and an error budget on",
-        },
-    ],
-    ..Pass::new("tfl-calibrate", "Gather the statistics of all activations, for the passes that follow", run)
-};
+pub(crate) static CALIBRATE: Pass<Calibrate, Context> =
+    Pass::new("Gather the statistics of all activations, for the passes that follow", run);
 
-pub(super) const MAX_AFFORDABLE: usize = 128;
+#[derive(Clone, Default)]
+pub(crate) struct Calibrate {
+    pub samples: Calibration,
+    pub statistics: Vec<PathBuf>,
+    /// For every activation, in place of samples.
+    pub default_range: Option<Range>,
+    /// Gathers nothing for the repairs.
+    pub ranges_only: bool,
+    /// Takes only references from the samples.
+    pub skips_statistics: bool,
+    /// Keeps no results to measure the quantized model against.
+    pub skips_references: bool,
+    /// At most this many of the last samples are kept to try repairs and an error budget on.
+    pub max_aside: usize,
+}
+
+pub(crate) const MAX_AFFORDABLE: usize = 128;
 /// The finished model is measured on this many samples, if it can afford them.
 const CHECKED_SAMPLES: usize = 32;
 /// An output with fewer values, such as a label, needs many samples to show how it varies.
 const FEW_VALUES: usize = 8;
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn run(module: &mut Module, config: &Config<Calibrate>, context: &mut Context) -> Result<()> {
     drop_ranges(module);
-    if let &[min, max] = &step.list("default-range")?[..] {
-        session.remarks.push(Diagnostic::warning(
+    if let Some(range) = config.default_range {
+        context.session().remarks.push(Diagnostic::warning(
             "with `--default-ranges`, the model shows its size and speed, but its results are wrong",
         ));
-        session.provide(Statistics::assuming(Range { min, max }));
+        context.quant.statistics = Some(Statistics::assuming(range));
         return Ok(());
     }
-    let mut statistics = Statistics::default();
-    for path in paths::split(step.text("stats")) {
-        let file = Blob::map(&path).map_err(|cause| error!("{cause}"));
-        let added = file.and_then(|file| statistics.add_bytes(module, &file));
-        added.map_err(|error| error.context(format!("cannot use the statistics in `{}`", path.display())))?;
+    let (mut statistics, mut lacking) = (Statistics::default(), Vec::new());
+    for path in &config.statistics {
+        let file = Blob::map(path).map_err(|cause| error!("{cause}"));
+        let added = file.and_then(|file| statistics.add_bytes(module, &file, &context.provenance));
+        let blame =
+            |error: Error| error.context(format!("cannot use the statistics in `{}`", path.display()));
+        lacking.extend(added.map_err(blame)?);
     }
-    let normalization = Normalization { mean: step.list("mean")?, std: step.list("std")? };
+    let normalization = config.samples.normalization();
     let mut sources = Vec::new();
-    for path in paths::split(step.text("data")) {
-        sources.extend(open(module, &path, &normalization)?);
+    for path in &config.samples.data {
+        sources.extend(open(module, path, &normalization)?);
     }
     ensure!(
         statistics.samples > 0 || !sources.is_empty(),
-        "`tfl-calibrate` needs `data`, `stats` or `default-range`"
+        "calibration needs samples, statistics or a default range"
     );
     for source in &sources {
-        session.remarks.extend(source.unvarying_inputs()?);
+        context.session().remarks.extend(source.unvarying_inputs()?);
     }
 
-    let max_aside = affordable_samples(module).min(step.get("set-aside")?);
+    let max_aside = affordable_samples(module).min(config.max_aside);
     let mut before_aside = None;
-    if step.flag("statistics")? {
-        let detail = if step.flag("ranges-only")? { Detail::Ranges } else { Detail::All };
+    if !config.skips_statistics {
+        let detail = if config.ranges_only { Detail::Ranges } else { Detail::All };
         before_aside = gather(module, &sources, detail, max_aside, &mut statistics)?;
     }
-    if step.flag("references")? && !sources.is_empty() {
+    lacking.retain(|&value| statistics.observed(value).is_none());
+    context.session().remarks.extend(ask_for_samples(module, &lacking)?);
+    if !config.skips_references && !sources.is_empty() {
         let module = runnable(module)?;
         let checked = sources.iter().map(|source| source.checked(&module));
-        session.provide(Checked(checked.collect::<Result<_>>()?));
+        context.checked = checked.collect::<Result<_>>()?;
         let aside = sources.iter().filter(|source| !source.aside(max_aside).is_empty());
         let record = |source: &Source| {
             Reference::record(&module, source.position, &source.samples, source.aside(max_aside))
         };
         let references = aside.map(record).collect::<Result<_>>()?;
-        session.provide(SetAside { references, statistics: before_aside.unwrap_or_default() });
+        context.set_aside = Some(SetAside { references, statistics: before_aside.unwrap_or_default() });
     }
-    session.provide(statistics);
+    context.quant.statistics = Some(statistics);
     Ok(())
+}
+
+/// `lacking` are the values that no file has statistics of, as it was gathered on another graph of the model.
+/// Their ops stay in float, which is no way out if they are its inputs.
+fn ask_for_samples(module: &Module, lacking: &[Value]) -> Result<Option<Diagnostic>> {
+    let help = "add `--calibration`, or run `calibrate` again with the options that convert the model";
+    let bodies = Signature::all(module).into_iter().filter_map(|signature| module.body(signature.function));
+    if bodies.flat_map(|body| module.arguments(body)).any(|input| lacking.contains(input)) {
+        return Err(error!("the statistics were gathered with other inputs").help(help));
+    }
+    let Some(op) = lacking.iter().find_map(|&value| module.defining_op(value)) else { return Ok(None) };
+    let message = format!(
+        "the statistics lack some values, such as the result of {}, whose ops stay in float",
+        module.op(op).describe()
+    );
+    Ok(Some(Diagnostic { help: Some(help.into()), ..Diagnostic::warning(message) }))
 }
 
 /// Adds all samples to `totals`. Returns the totals as they were before those that are set aside, if any are.
@@ -168,7 +176,7 @@ struct Source {
 
 /// The samples for the signature that `source` names, or else for each that they fit.
 fn open(module: &Module, source: &Path, normalization: &Normalization) -> Result<Vec<Source>> {
-    let (signatures, (key, path)) = (Signature::all(module), paths::with_signature(source));
+    let (signatures, (key, path)) = (Signature::all(module), with_signature(source));
     if let Some(key) = key.filter(|key| !signatures.iter().any(|signature| signature.has_key(key))) {
         return Err(error!("there is no file `{}`, and no signature `{key}`", source.display())
             .suggest(key, signatures.iter().flat_map(Signature::keys)));

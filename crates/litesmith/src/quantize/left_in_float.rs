@@ -1,29 +1,23 @@
 //! Telling the user what quantization left in float, and why.
 
-use litesmith_ir::{Diagnostic, Error, Module, Pass, PassOption, Result, Session, Severity, Step};
+use litesmith_ir::{Config, Diagnostic, Error, Module, Pass, Result, Session, Severity};
 use litesmith_quant::{LeftInFloat, float_weights, left_in_float};
 
-pub(crate) static REPORT_FLOAT: Pass = Pass {
-    options: &[
-        PassOption { name: "strict", default: "false", about: "Fail if there are any" },
-        PassOption {
-            name: "weights",
-            default: "false",
-            about: "List the layers with float32 weights instead",
-        },
-    ],
-    ..Pass::new(
-        "tfl-report-float",
-        "List the ops that still have float activations, with the reasons",
-        report_float,
-    )
-};
+pub(crate) static REPORT_FLOAT: Pass<ReportFloat> =
+    Pass::new("List the ops that still have float activations, with the reasons", report_float);
+
+#[derive(Clone, Default)]
+pub(crate) struct ReportFloat {
+    pub strict: bool,
+    /// Lists the layers with float32 weights instead.
+    pub weights: bool,
+}
 
 /// A reason lists this many ops besides its convolutions and matrix products.
 const MOST_LISTED: usize = 3;
 
-fn report_float(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let severity = if step.flag("strict")? { Severity::Error } else { Severity::Note };
+fn report_float(module: &mut Module, config: &Config<ReportFloat>, session: &mut Session) -> Result<()> {
+    let severity = if config.strict { Severity::Error } else { Severity::Note };
     let describe = |LeftInFloat { reason, ops, layers }| {
         let listed =
             if severity == Severity::Error { ops.len() } else { ops.len().min(layers + MOST_LISTED) };
@@ -36,7 +30,7 @@ fn report_float(module: &mut Module, step: &Step, session: &mut Session) -> Resu
         Diagnostic { notes, help, ..Diagnostic::new(severity, format!("{count} in float: {reason}")) }
     };
     let diagnostics: Vec<Diagnostic> =
-        if step.flag("weights")? { float_weights(module) } else { left_in_float(module) }
+        if config.weights { float_weights(module) } else { left_in_float(module) }
             .into_iter()
             .map(describe)
             .collect();

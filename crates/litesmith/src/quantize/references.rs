@@ -22,10 +22,6 @@ pub(super) struct Reference {
     has_state: bool,
 }
 
-/// Samples from all over the calibration data, for the check of the written model.
-#[derive(Clone, Default)]
-pub(super) struct Checked(pub Vec<Reference>);
-
 /// The last samples, with the statistics of the others. A choice that suits only the samples behind it shows here.
 #[derive(Clone)]
 pub(super) struct SetAside {
@@ -44,8 +40,8 @@ pub(crate) struct Measured {
 
 /// The module in a form that the evaluator runs. Only programs for TensorFlow need unwrapping.
 pub(super) fn runnable(module: &Module) -> Result<Cow<'_, Module>> {
-    match module.all_ops().into_iter().any(|op| module.def(op).dialect() == "tf") {
-        true => crate::run::reference(module.clone()).map(Cow::Owned),
+    match module.has_dialect("tf") {
+        true => crate::source::reference(module.clone()).map(Cow::Owned),
         false => Ok(Cow::Borrowed(module)),
     }
 }

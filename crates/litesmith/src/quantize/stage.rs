@@ -1,70 +1,64 @@
 //! The steps that follow a search, which it tries on copies of the module. What is measured is thus what is written.
 
-use litesmith_ir::{Module, Pass, Pipeline, Result, Session, Step};
-use litesmith_quant::{self as quant, Statistics, tf, xla};
+use litesmith_ir::{Module, Result};
+use litesmith_quant::{self as quant, tf, xla};
 
-/// The passes that begin to round, in each dialect and mode. Before them, precisions are chosen.
-static ROUNDING: &[&Pass] = &[
-    &quant::CHOOSE_RANGES,
-    &quant::PREPARE_QUANTIZE,
-    &quant::USE_EMBEDDING_LOOKUP,
-    &quant::PREPARE_DYNAMIC_RANGE,
-    &xla::INSERT_AGGREGATORS,
-    &xla::INSERT_WEIGHT_PARAM,
-    &tf::LIFT_SPOTS,
-    &tf::QUANTIZE_WEIGHTS,
-];
-/// The passes that turn marked ops into integer ones.
-static FUSING: &[&Pass] = &[&quant::QUANTIZE_OPS, &xla::QUANTIZE];
+use super::context::{Context, Pipeline, Step};
 
-#[derive(Clone)]
-pub(super) struct Stage {
+#[derive(Clone, Default)]
+pub(crate) struct Stage {
     pub steps: Vec<Step>,
 }
 
 /// A module that a stage has run on.
-pub(super) struct Trial<'r> {
+pub(super) struct Trial {
     pub module: Module,
-    pub session: Session<'r>,
+    pub context: Context,
 }
 
-fn is_among(step: &Step, passes: &[&Pass]) -> bool {
-    passes.iter().any(|pass| pass.name == step.pass.name)
+/// Whether rounding begins with `step`, in some dialect and mode. Before that, precisions are chosen.
+fn begins_rounding(step: &Step) -> bool {
+    step.is(&quant::CHOOSE_RANGES)
+        || step.is(&quant::PREPARE_QUANTIZE)
+        || step.is(&quant::USE_EMBEDDING_LOOKUP)
+        || step.is(&quant::PREPARE_DYNAMIC_RANGE)
+        || step.is(&xla::INSERT_AGGREGATORS)
+        || step.is(&xla::INSERT_WEIGHT_PARAM)
+        || step.is(&tf::LIFT_SPOTS)
+        || step.is(&tf::QUANTIZE_WEIGHTS)
+}
+
+/// Whether `step` turns marked ops into integer ones.
+fn fuses(step: &Step) -> bool {
+    step.is(&quant::QUANTIZE_OPS) || step.is(&xla::QUANTIZE)
 }
 
 impl Stage {
-    pub fn following(session: &Session) -> Self {
-        Self { steps: session.pending.iter().cloned().collect() }
-    }
-
-    pub fn without(&self, pass: &Pass) -> Self {
-        Self { steps: self.steps.iter().filter(|step| !is_among(step, &[pass])).cloned().collect() }
+    fn until(&self, is_end: fn(&Step) -> bool) -> Self {
+        Self { steps: self.steps.iter().take_while(|step| !is_end(step)).cloned().collect() }
     }
 
     /// The steps that leave a float module whose ops have their precisions.
-    pub fn planning(&self) -> Self {
-        Self { steps: self.steps.iter().take_while(|step| !is_among(step, ROUNDING)).cloned().collect() }
+    pub(super) fn planning(&self) -> Self {
+        self.until(begins_rounding)
     }
 
     /// The steps that leave a float module with a mark at each value that is rounded.
-    pub fn marking(&self) -> Self {
-        Self { steps: self.steps.iter().take_while(|step| !is_among(step, FUSING)).cloned().collect() }
+    pub(super) fn marking(&self) -> Self {
+        self.until(fuses)
     }
 
     /// The steps that leave integer ops, which still have the ids of the float ones.
-    pub fn fusing(&self) -> Self {
+    pub(super) fn fusing(&self) -> Self {
         Self { steps: self.steps.iter().take(self.marking().steps.len() + 1).cloned().collect() }
     }
 
-    /// `session` is a fork for this trial alone.
-    pub fn run<'r>(
-        &self,
-        mut module: Module,
-        statistics: &Statistics,
-        mut session: Session<'r>,
-    ) -> Result<Trial<'r>> {
-        session.provide(statistics.clone());
-        Pipeline { steps: self.steps.clone() }.run(&mut module, &mut session)?;
-        Ok(Trial { module, session })
+    pub(super) fn run(&self, module: &mut Module, context: &mut Context) -> Result<()> {
+        Pipeline { steps: self.steps.clone() }.run(module, context)
+    }
+
+    pub(super) fn try_on(&self, mut module: Module, mut context: Context) -> Result<Trial> {
+        self.run(&mut module, &mut context)?;
+        Ok(Trial { module, context })
     }
 }

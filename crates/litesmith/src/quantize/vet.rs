@@ -1,46 +1,108 @@
 //! Trying the repairs on samples that were set aside, and dropping those that do harm.
 
-use litesmith_ir::{Diagnostic, Module, Pass, Result, Session, Severity, Step, error};
-use litesmith_quant::{self as quant, Quality, xla};
+use litesmith_ir::{Config, Diagnostic, Module, Pass, Result, Severity, error};
+use litesmith_quant::{self as quant, ChooseRanges, Quality, xla};
 
+use super::context::{Context, Step};
+use super::left_in_float::REPORT_FLOAT;
 use super::references::{Measured, SetAside, measure, worst};
 use super::stage::Stage;
 
-pub(super) static VET_REPAIRS: Pass = Pass::new(
-    "tfl-vet-repairs",
-    "Switch off the repairs that follow, if they leave the outputs worse on samples that were set aside",
+pub(crate) static VET_REPAIRS: Pass<Stage, Context> = Pass::new(
+    "Run the passes that follow, without the repairs that leave the outputs worse on samples that were set aside",
     run,
 );
 
-fn run(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
-    let set_aside: SetAside =
-        session.take().ok_or_else(|| error!("this pass needs samples that `tfl-calibrate` has set aside"))?;
-    if set_aside.references.is_empty() {
-        return Ok(());
+#[derive(Clone, Copy, PartialEq)]
+enum Repair {
+    Means,
+    Equalization,
+    Clipping,
+    Rounding,
+    BiasCorrection,
+}
+
+impl Repair {
+    fn of(step: &Step) -> Option<Self> {
+        match step {
+            _ if step.is(&quant::USE_MEAN) => Some(Self::Means),
+            _ if step.is(&quant::EQUALIZE_CHANNELS) || step.is(&xla::EQUALIZE_INPUTS) => {
+                Some(Self::Equalization)
+            }
+            _ if step.is(&quant::CHOOSE_RANGES) || step.is(&xla::INSERT_AGGREGATORS) => Some(Self::Clipping),
+            _ if step.is(&quant::ROUND_WEIGHTS) => Some(Self::Rounding),
+            _ if step.is(&quant::CORRECT_BIASES) => Some(Self::BiasCorrection),
+            _ => None,
+        }
     }
-    let stage = Stage::following(session).marking().without(&super::left_in_float::REPORT_FLOAT);
-    let without = |repairs: &[&'static str]| {
-        let mut fork = session.fork();
-        repairs.iter().for_each(|repair| fork.switch_off(repair));
-        let trial = stage.run(module.clone(), &set_aside.statistics, fork)?;
-        measure(&trial.module, &set_aside.references)
+
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Means => "means in place of pools",
+            Self::Equalization => "equalization",
+            Self::Clipping => "clipping",
+            Self::Rounding => "error-compensating rounding",
+            Self::BiasCorrection => "bias correction",
+        }
+    }
+}
+
+impl Stage {
+    /// With every repair, and no trial of them.
+    pub(super) fn unvetted(&self) -> Self {
+        let opened =
+            |step: &Step| step.settings(&VET_REPAIRS).map_or(vec![step.clone()], |inner| inner.steps.clone());
+        Self { steps: self.steps.iter().flat_map(opened).collect() }
+    }
+
+    fn without(&self, repairs: &[Repair]) -> Self {
+        let kept = |step: &Step| match Repair::of(step) {
+            Some(repair) if repairs.contains(&repair) => without_repair(step),
+            _ => Some(step.clone()),
+        };
+        Self { steps: self.steps.iter().filter_map(kept).collect() }
+    }
+}
+
+/// What is left of a step that makes a repair. Ranges have to be chosen, clipped or not.
+fn without_repair(step: &Step) -> Option<Step> {
+    if let Some(settings) = step.settings(&xla::INSERT_AGGREGATORS) {
+        let unclipped = xla::InsertAggregators { keeps_extremes: true, ..settings.clone() };
+        return Some(xla::INSERT_AGGREGATORS.with(unclipped).lifted());
+    }
+    step.is(&quant::CHOOSE_RANGES)
+        .then(|| quant::CHOOSE_RANGES.with(ChooseRanges { keeps_extremes: true }).lifted())
+}
+
+fn run(module: &mut Module, stage: &Config<Stage>, context: &mut Context) -> Result<()> {
+    let lacking = || error!("this pass needs samples that calibration has set aside");
+    let SetAside { references, statistics } = context.set_aside.take().ok_or_else(lacking)?;
+    if references.is_empty() {
+        return stage.run(module, context);
+    }
+    let mut marking = stage.marking();
+    marking.steps.retain(|step| !step.is(&REPORT_FLOAT));
+    let without = |repairs: &[Repair]| {
+        let trial = marking
+            .without(repairs)
+            .try_on(module.clone(), Context::for_trial(&context.quant.session, &statistics))?;
+        measure(&trial.module, &references)
     };
-    let harmful = harmful_repairs(repairs_in(&stage), without)?;
+    let harmful = harmful_repairs(marking.steps.iter().filter_map(Repair::of).collect(), without)?;
     if !harmful.is_empty() {
-        harmful.iter().for_each(|repair| session.switch_off(repair));
-        let message =
-            format!("skipped {}: the error on the last samples is lower without", harmful.join(", "));
-        let help = "if the last samples are unlike the others, shuffle them".into();
-        session.remarks.push(Diagnostic { help: Some(help), ..Diagnostic::new(Severity::Note, message) });
+        let names: Vec<_> = harmful.iter().map(|repair| repair.describe()).collect();
+        let message = format!("skipped {}: the error on the last samples is lower without", names.join(", "));
+        let help = Some("if the last samples are unlike the others, shuffle them".into());
+        context.session().remarks.push(Diagnostic { help, ..Diagnostic::new(Severity::Note, message) });
     }
-    Ok(())
+    stage.without(&harmful).run(module, context)
 }
 
 /// A trial costs a quantization, so repairs are tried one by one only if together they do harm.
 fn harmful_repairs(
-    repairs: Vec<&'static str>,
-    without: impl Fn(&[&'static str]) -> Result<Vec<Measured>>,
-) -> Result<Vec<&'static str>> {
+    repairs: Vec<Repair>,
+    without: impl Fn(&[Repair]) -> Result<Vec<Measured>>,
+) -> Result<Vec<Repair>> {
     let (repaired, plain) = (without(&[])?, without(&repairs)?);
     // One stray sample must not decide, or the model would depend on the samples' order.
     if worst(&repaired, Quality::hopeful_snr_db) >= worst(&plain, Quality::cautious_snr_db) {
@@ -55,22 +117,4 @@ fn harmful_repairs(
         }
     }
     Ok(if best < worst(&plain, Quality::snr_db) { repairs } else { harmful })
-}
-
-/// The names of the repairs among the steps. Of `tfl-choose-ranges`, only the narrowing is one.
-fn repairs_in(stage: &Stage) -> Vec<&'static str> {
-    let whole = [
-        &quant::USE_MEAN,
-        &quant::EQUALIZE_CHANNELS,
-        &xla::EQUALIZE_INPUTS,
-        &quant::ROUND_WEIGHTS,
-        &quant::CORRECT_BIASES,
-    ];
-    let repair = |step: &Step| match step.pass.name {
-        name if [quant::CHOOSE_RANGES.name, xla::INSERT_AGGREGATORS.name].contains(&name) => {
-            Some(quant::NARROW_RANGES)
-        }
-        name => whole.iter().any(|pass| pass.name == name).then_some(name),
-    };
-    stage.steps.iter().filter_map(repair).collect()
 }

@@ -2,6 +2,7 @@
 
 mod array;
 mod binding;
+mod calibration;
 mod images;
 mod order;
 pub(crate) mod seeded;

@@ -5,7 +5,7 @@ use std::path::Path;
 use litesmith_ir::{Endpoint, Module, Result, Signature, Type, error};
 
 use super::Samples;
-use crate::source::saved_model_folder;
+use crate::frontends::tensorflow::saved_model_folder;
 use crate::{Calibration, Selection};
 
 /// Refuses samples for `convert` or `calibrate` that could go to the wrong inputs of `model`.
@@ -42,7 +42,7 @@ impl Twins {
         let inputs = &signature.inputs;
         let has_order = |input: &Endpoint| {
             saved_model_folder(model).is_none()
-                || ordered.iter().any(|name| crate::convert::is_named(input, name))
+                || ordered.iter().any(|name| crate::source::endpoints::is_named(input, name))
         };
         let unordered: Vec<usize> =
             (0..inputs.len()).filter(|&position| !has_order(&inputs[position])).collect();

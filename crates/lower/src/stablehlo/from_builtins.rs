@@ -16,11 +16,10 @@ static PAIRS: [(&OpDef, &OpDef); 4] = [
     (&tfl::STABLEHLO_REDUCE_WINDOW, &hlo::REDUCE_WINDOW),
 ];
 
-pub static FROM_BUILTINS: Pass = Pass::new(
-    "tfl-builtins-to-stablehlo",
-    "Turn the builtins that carry StableHLO ops into those ops",
-    |module, _, session| restore_carried_ops(module, session.registry),
-);
+pub static FROM_BUILTINS: Pass =
+    Pass::new("Turn the builtins that carry StableHLO ops into those ops", |module, _, session| {
+        restore_carried_ops(module, session.registry)
+    });
 
 fn restore_carried_ops(module: &mut Module, registry: &Registry) -> Result<()> {
     let carried: Vec<_> =

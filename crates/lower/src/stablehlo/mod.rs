@@ -23,10 +23,12 @@ mod window;
 
 use litesmith_ir::passes::{CSE, INLINE, erase_unused_symbols, infer_shapes_strictly};
 use litesmith_ir::rewrite::{Driver, Match, Rewrite, Rewriter, expect};
-use litesmith_ir::{Module, Op, Pass, PassOption, Pipeline, Result, Session, Step, bail, rewrites};
+use litesmith_ir::{Config, Module, Op, Pass, Pipeline, Result, Session, rewrites};
 use litesmith_stablehlo::ops::*;
 use litesmith_stablehlo::passes::{self, as_stablehlo};
 use litesmith_tfl::passes::GELU_REWRITES;
+pub use quantized::{EXPOSE_GRIDS, LOWER_QUANTIZED};
+pub use random::{LEGALIZE_RANDOM, LegalizeRandom};
 
 pub(crate) use self::control::repeat;
 use self::control::{check_lowerable, lower_branches, lower_while};
@@ -34,50 +36,41 @@ pub use self::from_builtins::{FROM_BUILTINS, has_carried_ops};
 use self::movement::{lower_constant, lower_shape_of, pass_through};
 use crate::term::{self, lowerings};
 
-pub static PASSES: &[&Pass] = &[
-    &FROM_BUILTINS,
-    &LEGALIZE_HLO,
-    &LEGALIZE_CHLO,
-    &LOWER_COMPOSITES,
-    &random::LEGALIZE_RANDOM,
-    &quantized::LOWER_QUANTIZED,
-    &quantized::EXPOSE_GRIDS,
-];
-
-/// Adds the passes that need calls and composites as they were read. They come before any inlining.
-pub fn add_preparation(pipeline: &mut Pipeline) -> Result<()> {
-    pipeline.add(&[&passes::INLINE_CALL_MODULES, &passes::FROM_MHLO]);
-    pipeline.steps.push(Step::of(&random::LEGALIZE_RANDOM).with("builtin", true)?);
+/// The passes that need calls and composites as they were read. They come before any inlining.
+pub fn preparation() -> Pipeline {
+    let mut pipeline = Pipeline::of(&[&passes::INLINE_CALL_MODULES, &passes::FROM_MHLO]);
+    pipeline.push(LEGALIZE_RANDOM.with(LegalizeRandom { uses_builtins: true }));
     pipeline.add(&[
         &passes::COMPOSITES_FROM_CALLS,
         &passes::RAISE_CALLS,
         &LOWER_COMPOSITES,
         &passes::ABSORB_TRANSPOSES,
     ]);
-    Ok(())
+    pipeline
 }
 
-/// Adds the passes that take prepared StableHLO to tfl. A model that will run on integers needs no care for NaN.
-pub fn add_passes(pipeline: &mut Pipeline, runs_on_integers: bool) -> Result<()> {
-    pipeline.add(&[&INLINE, &passes::FLATTEN_TUPLES]);
+/// The passes that take prepared StableHLO to tfl.
+pub fn lowering(nan: NanHandling) -> Pipeline {
+    let mut pipeline = Pipeline::of(&[&INLINE, &passes::FLATTEN_TUPLES]);
     // Inference fails on an assertion that the shapes make false.
-    pipeline.steps.push(infer_shapes_strictly());
-    pipeline.add(&[&passes::DROP_SHAPE_ASSERTIONS, &CSE]);
-    pipeline.add(&[&quantized::LOWER_QUANTIZED, &quantized::EXPOSE_GRIDS]);
-    let nan = if runs_on_integers { "drop" } else { "exact" };
-    pipeline.steps.push(Step::of(&LEGALIZE_HLO).with("nan", nan)?.with("strict", true)?);
-    Ok(())
+    pipeline.push(infer_shapes_strictly());
+    pipeline.add(&[&passes::DROP_SHAPE_ASSERTIONS, &CSE, &LOWER_QUANTIZED, &EXPOSE_GRIDS]);
+    pipeline.push(LEGALIZE_HLO.with(LegalizeHlo { strict: true, nan }));
+    pipeline
 }
 
-static LEGALIZE_HLO: Pass = Pass {
-    options: &[
-        PassOption { name: "strict", default: "false", about: "Fail on each op that is left" },
-        PassOption {
-            name: "nan",
-            default: "kernel",
-            about: "exact: keep NaN through maxima and searches; kernel: leave it to LiteRT; drop: do not fill with it",
-        },
-    ],
+/// What becomes of NaN, which LiteRT's maxima and searches do not pass on.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum NanHandling {
+    /// It is kept, with added ops.
+    Exact,
+    #[default]
+    Kernel,
+    /// Nothing is filled with it, for a model that will run on integers.
+    Drop,
+}
+
+pub static LEGALIZE_HLO: Pass<LegalizeHlo> = Pass {
     rewrites: &[
         passes::RAISINGS,
         passes::UNFUSING,
@@ -90,33 +83,29 @@ static LEGALIZE_HLO: Pass = Pass {
         GELU_REWRITES,
         ERROR_FUNCTIONS,
     ],
-    ..Pass::new("tfl-legalize-hlo", "Lower StableHLO, MHLO and CHLO to tfl", legalize)
+    ..Pass::new("Lower StableHLO, MHLO and CHLO to tfl", legalize)
 };
 
-static LEGALIZE_CHLO: Pass =
-    Pass { name: "tfl-legalize-chlo", about: "The same as tfl-legalize-hlo", ..LEGALIZE_HLO };
+#[derive(Clone, Default)]
+pub struct LegalizeHlo {
+    pub strict: bool,
+    pub nan: NanHandling,
+}
 
-static LOWER_COMPOSITES: Pass = Pass {
+pub static LOWER_COMPOSITES: Pass = Pass {
     rewrites: &[composite::COMPOSITES],
-    ..Pass::new(
-        "composite-lowering",
-        "Lower the composites that stand for one LiteRT op",
-        |module, step, session| {
-            as_stablehlo(module, |module| {
-                Driver::new(step.pass.rewrites).without_folding().run(module, session)
-            })?;
-            erase_unused_symbols(module);
-            Ok(())
-        },
-    )
+    ..Pass::new("Lower the composites that stand for one LiteRT op", |module, config, session| {
+        as_stablehlo(module, |module| Driver::new(config.rewrites).without_folding().run(module, session))?;
+        erase_unused_symbols(module);
+        Ok(())
+    })
 };
 
-fn legalize(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let nan = match step.text("nan") {
-        "exact" => EXACT_NAN,
-        "kernel" => &[],
-        "drop" => DROPPED_NAN,
-        other => bail!("the option `nan` is `{other}`, but must be exact, kernel or drop"),
+fn legalize(module: &mut Module, config: &Config<LegalizeHlo>, session: &mut Session) -> Result<()> {
+    let nan = match config.nan {
+        NanHandling::Exact => EXACT_NAN,
+        NanHandling::Kernel => &[],
+        NanHandling::Drop => DROPPED_NAN,
     };
     as_stablehlo(module, |module| {
         for function in module.functions() {
@@ -131,7 +120,7 @@ fn legalize(module: &mut Module, step: &Step, session: &mut Session) -> Result<(
             &[ERROR_FUNCTIONS],
         ];
         stages.into_iter().try_for_each(|lists| Driver::new(lists).without_folding().run(module, session))?;
-        if step.flag("strict")? { refusal::check(module, session) } else { Ok(()) }
+        if config.strict { refusal::check(module, session) } else { Ok(()) }
     })
 }
 

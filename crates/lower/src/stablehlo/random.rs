@@ -2,7 +2,7 @@
 
 use litesmith_ir::dialects::func;
 use litesmith_ir::rewrite::{Match, Rewriter, require};
-use litesmith_ir::{Attrs, Module, Op, OpDef, Pass, PassOption, Result, Type, TypeKind, attrs, error};
+use litesmith_ir::{Attrs, Module, Op, OpDef, Pass, Result, Type, TypeKind, attrs, error};
 use litesmith_stablehlo::attrs::case;
 use litesmith_stablehlo::ops as hlo;
 use litesmith_tensor::DType;
@@ -10,21 +10,16 @@ use litesmith_tfl::ops as tfl;
 
 use crate::term::{Emitter, Term};
 
-pub static LEGALIZE_RANDOM: Pass = Pass {
-    options: &[PassOption {
-        name: "builtin",
-        default: "false",
-        about: "Use builtin ops rather than custom ones",
-    }],
-    ..Pass::new(
-        "tfl-legalize-random",
-        "Give JAX's wrapped generators LiteRT's random ops as their bodies",
-        |module, step, _| {
-            let is_builtin = step.flag("builtin")?;
-            module.functions().into_iter().try_for_each(|function| replace_body(module, function, is_builtin))
-        },
-    )
-};
+pub static LEGALIZE_RANDOM: Pass<LegalizeRandom> =
+    Pass::new("Give JAX's wrapped generators LiteRT's random ops as their bodies", |module, config, _| {
+        let is_builtin = config.uses_builtins;
+        module.functions().into_iter().try_for_each(|function| replace_body(module, function, is_builtin))
+    });
+
+#[derive(Clone, Default)]
+pub struct LegalizeRandom {
+    pub uses_builtins: bool,
+}
 
 /// What the wrapper's name holds, its builtin op, and its custom one.
 static WRAPPERS: [(&str, &OpDef, &str); 2] = [

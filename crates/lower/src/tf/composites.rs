@@ -3,29 +3,28 @@
 use litesmith_ir::dialects::func;
 use litesmith_ir::rewrite::{Match, Miss, OrMiss, Rewriter, expect, require};
 use litesmith_ir::{
-    Attr, Attrs, Diagnostic, Location, Module, Op, Pass, PassOption, Place, Result, Session, Step, Type,
-    Value, attrs, ensure,
+    Attr, Attrs, Config, Diagnostic, Location, Module, Op, Pass, Place, Result, Session, Type, Value, attrs,
+    ensure,
 };
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tf::import::IMPLEMENTS;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::{flexbuffer_options, ops as tfl};
 
-pub(super) static PREPARE_COMPOSITES: Pass = Pass {
-    options: &[
-        PassOption {
-            name: "allow-custom-ops",
-            default: "true",
-            about: "Also make the custom ops that the stock runtime has no kernel for",
-        },
-        PassOption { name: "strict", default: "false", about: "Fail where a placeholder cannot be replaced" },
-    ],
-    ..Pass::new(
-        "tfl-prepare-composite-funcs-tf",
-        "Replace the bodies of marked functions by the ops that they stand for",
-        run,
-    )
-};
+pub static PREPARE_COMPOSITES: Pass<PrepareComposites> =
+    Pass::new("Replace the bodies of marked functions by the ops that they stand for", run);
+
+#[derive(Clone)]
+pub struct PrepareComposites {
+    pub allows_custom_ops: bool,
+    pub strict: bool,
+}
+
+impl Default for PrepareComposites {
+    fn default() -> Self {
+        Self { allows_custom_ops: true, strict: false }
+    }
+}
 
 const DETECTION: &str = "TFLite_Detection_PostProcess";
 
@@ -41,8 +40,8 @@ struct Marked {
     is_public: bool,
 }
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let allows_custom = step.flag("allow-custom-ops")?;
+fn run(module: &mut Module, config: &Config<PrepareComposites>, session: &mut Session) -> Result<()> {
+    let allows_custom = config.allows_custom_ops;
     for function in module.functions() {
         let Some((marked, end)) = marked(module, function) else { continue };
         let (fusion, is_placeholder): (Fusion, _) = match marked.name.as_str() {
@@ -59,7 +58,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         if let Err(Miss(reason)) = replace_body(module, function, end, &marked, fusion) {
             let reason = reason.unwrap_or("its form is another".into());
             let message = format!("the function marked `{}` is not fused: {reason}", marked.name);
-            ensure!(!(is_placeholder && step.flag("strict")?), "{message}");
+            ensure!(!(is_placeholder && config.strict), "{message}");
             let location = module.location(function).clone();
             session.remarks.push(Diagnostic { location, ..Diagnostic::warning(message) });
         }

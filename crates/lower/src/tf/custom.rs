@@ -1,17 +1,14 @@
 //! TensorFlow ops as custom ops, and wrapped in `tfl.custom_tf`, where other passes leave them alone.
 
 use litesmith_ir::def::traits::UNREGISTERED;
-use litesmith_ir::{Diagnostic, Module, Op, Pass, PassOption, Place, Result, Session, Step, attrs};
+use litesmith_ir::{Config, Diagnostic, Module, Op, Pass, Place, Result, Session, attrs};
 use litesmith_tfl::flexbuffer_options;
 use litesmith_tfl::ops::{CUSTOM, CUSTOM_TF, YIELD, custom_options};
 
-pub(super) static KEEP_AS_CUSTOM_OPS: Pass = Pass::new(
-    "tfl-keep-custom-ops",
-    "Make each TensorFlow op that is left a custom op, with its attributes as options",
-    keep,
-);
+pub static KEEP_AS_CUSTOM_OPS: Pass =
+    Pass::new("Make each TensorFlow op that is left a custom op, with its attributes as options", keep);
 
-fn keep(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
+fn keep(module: &mut Module, _: &Config, session: &mut Session) -> Result<()> {
     let mut codes = std::collections::BTreeSet::new();
     for op in module.all_ops() {
         let Some(code) = module.def(op).name.strip_prefix("tf.").filter(|_| module.regions(op).is_empty())
@@ -33,17 +30,16 @@ fn keep(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-pub(super) static RAISE_CUSTOM_OPS: Pass = Pass {
-    options: &[PassOption { name: "test-raise-tf-targets", default: "", about: "Known ops to wrap as well" }],
-    ..Pass::new(
-        "tfl-raise-custom-ops",
-        "Wrap the TensorFlow ops that litesmith does not know in tfl.custom_tf",
-        run,
-    )
-};
+pub static RAISE_CUSTOM_OPS: Pass<RaiseCustomOps> =
+    Pass::new("Wrap the TensorFlow ops that litesmith does not know in tfl.custom_tf", run);
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let targets = step.list::<String>("test-raise-tf-targets")?;
+#[derive(Clone, Default)]
+pub struct RaiseCustomOps {
+    pub known_ops: Vec<String>,
+}
+
+fn run(module: &mut Module, config: &Config<RaiseCustomOps>, _: &mut Session) -> Result<()> {
+    let targets = &config.known_ops;
     for op in module.all_ops() {
         let def = module.def(op);
         let is_target =

@@ -9,7 +9,6 @@ use litesmith_tf::ops::{
 };
 
 pub static IDENTIFY_DILATED_CONV: Pass = Pass::rewriting(
-    "tfl-identify-dilated-conv",
     "Turn a convolution between SpaceToBatchND and BatchToSpaceND into a dilated one",
     &[rewrites![identify_dilated_convolution: [BATCH_TO_SPACE_ND]]],
 );

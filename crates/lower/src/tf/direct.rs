@@ -33,20 +33,24 @@ pub(super) fn lower_directly(ir: &mut Rewriter, op: Op) -> Match {
     }
     // This kernel does not broadcast, and says nothing when the shapes turn out to differ.
     require(twin != &tfl::ATAN2 || operands.iter().all(is_alike), "its operands may differ in shape")?;
-    // This one divides floats in float64, so that `1.0 // 0.1` is 9, and it stops at a zero.
+    if !litesmith_quant::is_as_in_version_1(ir) {
+        require_same_results(ir, op, twin, &operands)?;
+    }
+    let attrs = twin_attrs(ir, op, twin)?;
+    replace_by_builtin(ir, op, twin, &operands, attrs)
+}
+
+/// Misses where the kernel of the same name differs from TensorFlow's.
+fn require_same_results(ir: &Rewriter, op: Op, twin: &OpDef, operands: &[Value]) -> Match {
+    // It divides floats in float64, so that `1.0 // 0.1` is 9, and it stops at a zero.
     require(
         twin != &tfl::FLOOR_DIV || !ir.dtype(operands[0])?.is_float(),
         "the kernel rounds floats otherwise",
     )?;
-    // This one checks only where an update lands, which an index of several axes can get wrong.
+    // It checks only where an update lands, which an index of several axes can get wrong.
     let has_one_axis = || ir.ty(operands[0]).shape().is_some_and(|shape| shape.last() == Some(&1));
     let skips_bad_indices = || ir.op(op).str("bad_indices_policy").is_ok_and(|policy| policy == "IGNORE");
-    require(
-        twin != &tfl::SCATTER_ND || (has_one_axis() && !skips_bad_indices()),
-        "its indices need a check",
-    )?;
-    let attrs = twin_attrs(ir, op, twin)?;
-    replace_by_builtin(ir, op, twin, &operands, attrs)
+    require(twin != &tfl::SCATTER_ND || (has_one_axis() && !skips_bad_indices()), "its indices need a check")
 }
 
 /// The attributes of `op` that `twin` has too, in the types that it has them.

@@ -9,17 +9,14 @@ use litesmith_tf::passes::PASS_THROUGH;
 use litesmith_tfl::ops as tfl;
 use litesmith_tfl::quantfork::{DCAST, QCAST};
 
-pub(super) static TO_QUANT: Pass = Pass::new(
-    "tf-to-quant",
-    "Put the signed grid of each fake quantization into quantfork casts",
-    |module, _, session| {
+pub static TO_QUANT: Pass =
+    Pass::new("Put the signed grid of each fake quantization into quantfork casts", |module, _, session| {
         add_grids(
             module,
             Style { casts: [&QCAST, &DCAST], constant: &CONST, signed: true, exact: false },
             session,
         )
-    },
-);
+    });
 
 const NUDGED: &[&OpDef] = &[
     &FAKE_QUANT_WITH_MIN_MAX_ARGS,

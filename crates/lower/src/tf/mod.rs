@@ -19,13 +19,19 @@ mod state;
 mod tables;
 mod windows;
 
+pub use composites::{PREPARE_COMPOSITES, PrepareComposites};
+pub use custom::{KEEP_AS_CUSTOM_OPS, RAISE_CUSTOM_OPS, RaiseCustomOps};
+pub use dilated::IDENTIFY_DILATED_CONV;
+pub use fake_quant::TO_QUANT;
 use litesmith_ir::passes::{CSE, infer_shapes_strictly};
 use litesmith_ir::rewrite::{Driver, Match, Rewrite, Rewriter, expect};
-use litesmith_ir::{Diagnostic, Fact, Module, Op, Pass, Pipeline, Result, Session, Step, rewrites};
+use litesmith_ir::{Config, Diagnostic, Fact, Module, Op, Pass, Pipeline, Result, Session, rewrites};
 use litesmith_tf::ops::*;
 use litesmith_tf::passes;
 use litesmith_tfl::passes::GELU_REWRITES;
 use litesmith_tfl::rounded::MOVE_ROUNDED_CONSTANTS;
+pub use state::{INSERT_CALL_ONCE, LEGALIZE_VARIABLES};
+pub use tables::LEGALIZE_TABLES;
 
 use self::direct::{lower_constant, lower_directly};
 use self::movement::{
@@ -36,85 +42,47 @@ use self::products::matmul_to_fully_connected;
 use crate::control::{lower_branches, lower_while};
 use crate::term::{self, lowerings};
 
-pub static PASSES: &[&Pass] = &[
-    &custom::RAISE_CUSTOM_OPS,
-    &fake_quant::TO_QUANT,
-    &dilated::IDENTIFY_DILATED_CONV,
-    &PREPARE,
-    &LEGALIZE_WHILE,
-    &composites::PREPARE_COMPOSITES,
-    &custom::KEEP_AS_CUSTOM_OPS,
-    &LEGALIZE,
-    &state::LEGALIZE_VARIABLES,
-    &tables::LEGALIZE_TABLES,
-    &state::INSERT_CALL_ONCE,
-];
-
-/// Adds the passes that take the tf dialect to tfl.
-/// `when_frozen` run once calls are inlined and weights are constants.
-pub fn add_passes(
-    pipeline: &mut Pipeline,
-    allows_custom_ops: bool,
-    when_frozen: &[&'static Pass],
-) -> Result<()> {
-    let composites = Step::of(&composites::PREPARE_COMPOSITES).with("strict", true)?;
-    pipeline.steps.push(composites.with("allow-custom-ops", allows_custom_ops)?);
-    passes::add_freezing(pipeline);
-    pipeline.add(when_frozen);
-    passes::add_flattening(pipeline);
-    pipeline.steps.push(infer_shapes_strictly());
-    pipeline.add(&[&CSE, &dilated::IDENTIFY_DILATED_CONV]);
-    pipeline.steps.push(Step::of(&PREPARE).with("use-fake-quant-num-bits", true)?);
-    pipeline.add(&[
-        &LEGALIZE,
-        &state::LEGALIZE_VARIABLES,
-        &tables::LEGALIZE_TABLES,
-        &state::INSERT_CALL_ONCE,
-    ]);
-    pipeline.steps.extend(allows_custom_ops.then(|| Step::of(&custom::KEEP_AS_CUSTOM_OPS)));
-    Ok(())
+/// The passes that take flattened functions of the tf dialect to tfl.
+pub fn lowering(allows_custom_ops: bool) -> Pipeline {
+    let mut pipeline = Pipeline { steps: vec![infer_shapes_strictly()] };
+    pipeline.add(&[&CSE, &IDENTIFY_DILATED_CONV]);
+    pipeline.push(PREPARE.with(PrepareTf { keeps_trained_levels: true }));
+    pipeline.add(&[&LEGALIZE, &LEGALIZE_VARIABLES, &LEGALIZE_TABLES, &INSERT_CALL_ONCE]);
+    pipeline.extend(allows_custom_ops.then(|| KEEP_AS_CUSTOM_OPS.step()));
+    pipeline
 }
 
-static LEGALIZE_WHILE: Pass = Pass {
+pub static LEGALIZE_WHILE: Pass = Pass {
     rewrites: &[rewrites![lower_while: [WHILE_REGION]]],
-    ..Pass::new(
-        "tfl-legalize-tf-while",
-        "Lower loops alone, to tfl.while ops that call their functions",
-        |module, step, session| {
-            // A loop's functions are no entry points, so inlining may drop them.
-            let (symbols, loops) = (module.symbols(), module.all_ops().into_iter());
-            let loops = loops.filter(|&op| module.is(op, &litesmith_tf::ops::WHILE));
-            let parts = loops.flat_map(|op| module.symbols_used_by(op)).filter_map(|name| symbols.get(name));
-            parts.collect::<Vec<_>>().into_iter().for_each(|&function| module.set_private(function));
-            (passes::CONTROL_FLOW_TO_REGIONS.run)(module, step, session)?;
-            Driver::new(step.pass.rewrites).without_folding().run(module, session)
-        },
-    )
+    ..Pass::new("Lower loops alone, to tfl.while ops that call their functions", |module, config, session| {
+        // A loop's functions are no entry points, so inlining may drop them.
+        let (symbols, loops) = (module.symbols(), module.all_ops().into_iter());
+        let loops = loops.filter(|&op| module.is(op, &litesmith_tf::ops::WHILE));
+        let parts = loops.flat_map(|op| module.symbols_used_by(op)).filter_map(|name| symbols.get(name));
+        parts.collect::<Vec<_>>().into_iter().for_each(|&function| module.set_private(function));
+        passes::CONTROL_FLOW_TO_REGIONS.step().run(module, session)?;
+        Driver::new(config.rewrites).without_folding().run(module, session)
+    })
 };
 
-static PREPARE: Pass = Pass {
-    options: &[litesmith_ir::PassOption {
-        name: "use-fake-quant-num-bits",
-        default: "false",
-        about: "Keep the trained number of levels, in place of all that their type has",
-    }],
+pub static PREPARE: Pass<PrepareTf> = Pass {
     rewrites: &[passes::PASS_THROUGH, LAYERS, MOVE_ROUNDED_CONSTANTS, fake_quant::SPREAD],
     ..Pass::new(
-        "tfl-prepare-tf",
         "Lower convolutions and batch norms, and spell out the masks of slices",
-        |module, step, session| {
+        |module, config, session| {
             correct_declared_shapes(module, session);
-            fake_quant::add_grids(
-                module,
-                fake_quant::Style::tfl(step.flag("use-fake-quant-num-bits")?),
-                session,
-            )?;
-            Driver::new(step.pass.rewrites)
+            fake_quant::add_grids(module, fake_quant::Style::tfl(config.keeps_trained_levels), session)?;
+            Driver::new(config.rewrites)
                 .with_constants(&litesmith_tfl::ops::PSEUDO_CONST)
                 .run(module, session)
         },
     )
 };
+
+#[derive(Clone, Default)]
+pub struct PrepareTf {
+    pub keeps_trained_levels: bool,
+}
 
 /// TensorFlow runs a layer whatever shape it declares, so a stale one is no reason to leave it unlowered.
 fn correct_declared_shapes(module: &mut Module, session: &mut Session) {
@@ -137,17 +105,12 @@ fn correct_declared_shapes(module: &mut Module, session: &mut Session) {
     }
 }
 
-static LEGALIZE: Pass = Pass {
-    options: &[litesmith_ir::PassOption {
-        name: "run-tfl-runtime-verification",
-        default: "true",
-        about: "Has no effect: an op that LiteRT would reject is never made",
-    }],
+pub static LEGALIZE: Pass = Pass {
     rewrites: &[fake_quant::LOWER, DIRECT, OWN_FORMS, LAYERS, DECOMPOSITIONS, ERROR_FUNCTIONS],
-    ..Pass::new("tfl-legalize-tf", "Lower TensorFlow's ops to LiteRT's builtins", legalize)
+    ..Pass::new("Lower TensorFlow's ops to LiteRT's builtins", legalize)
 };
 
-fn legalize(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
+fn legalize(module: &mut Module, _: &Config, session: &mut Session) -> Result<()> {
     counted_writes::mark(module);
     // The error functions wait until GELU has had its chance at them.
     let stages: [&[&'static [Rewrite]]; 3] = [

@@ -5,6 +5,7 @@
 
 use litesmith_ir::Attrs;
 use litesmith_ir::rewrite::{Match, OrMiss};
+use litesmith_quant::is_as_in_version_1;
 use litesmith_tensor::DType;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
@@ -34,7 +35,8 @@ impl<'e> Scatter<'e> {
         let depth =
             (dims.len() + batch.len()).checked_sub(updates.rank()?).filter(|&depth| depth <= dims.len());
         let depth = depth.or_miss("its updates do not suit its indices")?;
-        let is_proven = depth == 0 || e.read(|op| op.attr(IN_RANGE).is_some());
+        let is_proven =
+            depth == 0 || e.read(|op| op.attr(IN_RANGE).is_some() || is_as_in_version_1(op.module));
         let is_inside = if is_proven { None } else { Some(in_range(indices, &dims[..depth], &batch)?) };
         let is_inside = is_inside.filter(|is_inside| is_inside.uniform() != Some(1.0));
         Ok(Self { dims, indices: indices.cast(DType::I32), updates, batch, depth, is_inside })

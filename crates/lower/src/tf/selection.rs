@@ -2,6 +2,7 @@
 
 use litesmith_ir::Attrs;
 use litesmith_ir::rewrite::{Match, require};
+use litesmith_quant::is_as_in_version_1;
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
@@ -15,14 +16,15 @@ pub(super) fn approximate_top_k<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> 
 
 /// A box without area overlaps nothing, not even itself, so LiteRT would choose it again and again.
 /// Each is replaced by a unit square of its own, far from any real box. If `all_apart`, every box is.
-fn set_apart<'e>(boxes: Term<'e>, all_apart: Term<'e>) -> Match<Term<'e>> {
+fn set_apart<'e>(boxes: Term<'e>, all_apart: Option<Term<'e>>) -> Match<Term<'e>> {
     const FAR_AWAY: f64 = -8e6;
     let (e, corner) = (boxes.e, |first| boxes.slice_axis(1, [first, first + 2, 1]));
     let areas = (corner(2)? - corner(0)?).reduce(&tfl::REDUCE_PROD, &[1])?.with_axis(1)?;
     let unit = e.constant(Tensor::new(&[4], vec![0f32, 0.0, 1.0, 1.0]));
     let spare = FAR_AWAY - e.count(boxes.dims()?[0], 0, 2)?.cast(DType::F32) + unit;
     let is_flat = areas.eq(0.0);
-    Ok(boxes.unless(if all_apart.uniform() == Some(0.0) { is_flat } else { is_flat | all_apart }, spare))
+    let all_apart = all_apart.filter(|all_apart| all_apart.uniform() != Some(0.0));
+    Ok(boxes.unless(all_apart.map_or(is_flat, |all_apart| is_flat | all_apart), spare))
 }
 
 /// LiteRT's kernel, for scores that do not decay. It drops a box whose overlap equals the limit, which
@@ -36,7 +38,11 @@ fn hard_suppression<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     };
     // LiteRT relies on the limit to drop a chosen box when it meets it again, so that cannot pass 1.
     operands[3] = next_up.min(1.0);
-    operands[0] = set_apart(boxes, limit.ge(1.0))?;
+    let is_as_in_version_1 = e.read(|op| is_as_in_version_1(op.module));
+    operands[0] = set_apart(boxes, (!is_as_in_version_1).then(|| limit.ge(1.0)))?;
+    if let Some(sigma) = operands.get(SIGMA).filter(|_| is_as_in_version_1) {
+        operands[3] = operands[3].unless(sigma.gt(0.0), 1.0);
+    }
     let gives_scores = operands.len() > SIGMA;
     let builtin = if gives_scores { &tfl::NON_MAX_SUPPRESSION_V5 } else { &tfl::NON_MAX_SUPPRESSION_V4 };
     e.build_all(builtin, &operands, Attrs::new())
@@ -49,7 +55,7 @@ pub(super) fn suppression<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let operands = e.all_operands()?;
     require(operands[3].dtype == DType::F32, "LiteRT chooses only among float32 boxes")?;
     let may_decay = operands.get(SIGMA).is_some_and(|sigma| sigma.uniform() != Some(0.0));
-    let mut results = match may_decay {
+    let mut results = match may_decay && !e.read(|op| is_as_in_version_1(op.module)) {
         true => soft_suppression::in_float(e, || soft_suppression::choose(e))?,
         false => hard_suppression(e)?,
     };

@@ -11,19 +11,11 @@ pub static LEGALIZE_VARIABLES: Pass = Pass {
         lower_variable_handle: [tf::VAR_HANDLE_OP],
         lower_variable_access: [tf::READ_VARIABLE_OP, tf::ASSIGN_VARIABLE_OP],
     ]],
-    ..Pass::new(
-        "tfl-legalize-variables-tf",
-        "Lower the variables that the model writes",
-        |module, step, session| {
-            let is_wanted =
-                module.attrs(module.root()).get("tfl._legalize_tfl_variables").and_then(Attr::as_bool);
-            if is_wanted == Some(false) {
-                Ok(())
-            } else {
-                Driver::new(step.pass.rewrites).run(module, session)
-            }
-        },
-    )
+    ..Pass::new("Lower the variables that the model writes", |module, config, session| {
+        let is_wanted =
+            module.attrs(module.root()).get("tfl._legalize_tfl_variables").and_then(Attr::as_bool);
+        if is_wanted == Some(false) { Ok(()) } else { Driver::new(config.rewrites).run(module, session) }
+    })
 };
 
 fn lower_variable_handle(ir: &mut Rewriter, op: Op) -> Match {
@@ -43,10 +35,8 @@ fn lower_variable_access(ir: &mut Rewriter, op: Op) -> Match {
     ir.replace_with(op, builtin, &operands, Attrs::new())
 }
 
-pub static INSERT_CALL_ONCE: Pass = Pass::new(
-    "tfl-insert-call-once-op",
-    "Have each signature run the initializers first, once",
-    |module, _, _| {
+pub static INSERT_CALL_ONCE: Pass =
+    Pass::new("Have each signature run the initializers first, once", |module, _, _| {
         let names = take_initializers(module);
         for signature in Signature::all(module) {
             let Some(body) = module.body(signature.function) else { continue };
@@ -56,8 +46,7 @@ pub static INSERT_CALL_ONCE: Pass = Pass::new(
             }
         }
         Ok(())
-    },
-);
+    });
 
 /// Makes the initializers plain private functions, and returns their names.
 fn take_initializers(module: &mut Module) -> Vec<String> {

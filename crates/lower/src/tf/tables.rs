@@ -14,10 +14,10 @@ pub static LEGALIZE_TABLES: Pass = Pass {
         rewrites![lower_table: [tf::HASH_TABLE_V2]],
         &[Rewrite { name: "lower_table_access", roots: &ACCESSES, apply: lower_table_access }],
     ],
-    ..Pass::new("tfl-legalize-hashtables-tf", "Lower static hash tables", |module, step, session| {
+    ..Pass::new("Lower static hash tables", |module, config, session| {
         replace_tables_of_numbers(module)?;
         number_tables(module)?;
-        Driver::new(step.pass.rewrites).without_folding().run(module, session)
+        Driver::new(config.rewrites).without_folding().run(module, session)
     })
 };
 

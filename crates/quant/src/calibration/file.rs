@@ -1,52 +1,99 @@
-//! Statistics as a file: a safetensors archive whose arrays are named by position in the model.
+//! Statistics as a file: a safetensors archive whose arrays are numbered by position in the graph.
+//!
+//! From version 2 on it also names those positions, so that it serves any graph that is made of the same model.
 
 use std::collections::HashMap;
 
-use litesmith_ir::{Error, Module, Result, ensure, error};
+use litesmith_ir::{Error, Module, Result, Value, bail, error};
 use litesmith_kernels::statistics::{BINS, Channels};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
+use super::identity::{Names, fingerprint};
 use super::observe::{activations, layers};
 use super::{Activation, Inputs, Statistics};
 use crate::layer::channel_count;
 
-/// The one key of the archive's metadata. Its value is the version, the model's fingerprint and the sample count.
+/// The one key of the archive's metadata. Its value has the version, the graph's fingerprint, the sample count,
+/// and from version 2 on the checksum of the model's files.
 const KEY: &str = "litesmith.statistics";
 const VERSION: &str = "2";
-/// Has the same layout, but belongs to a graph whose half floats and 8-bit weights were not widened.
-const UNWIDENED_VERSION: &str = "1";
+const NAMES: &str = "names";
 
-/// The version, the fingerprint and the sample count.
-fn header_fields(bytes: &[u8]) -> Option<Vec<String>> {
-    let (_, header) = SafeTensors::read_metadata(bytes).ok()?;
-    Some(header.metadata().as_ref()?.get(KEY)?.split(' ').map(str::to_owned).collect())
+/// The model that a graph was made of, as far as that is known.
+#[derive(Default)]
+pub struct Provenance {
+    /// Of the model's files.
+    pub checksum: Option<u32>,
+    /// See [`crate::rebuild_as_in_version_1`].
+    pub version_1_graph: Option<Module>,
 }
 
-/// Tells models apart by their ops, their shapes and the start of each constant.
-fn fingerprint(module: &Module) -> Result<String> {
-    let mut sum = 0;
-    for op in module.all_ops() {
-        sum = crc32c::crc32c_append(sum, module.def(op).name.as_bytes());
-        for &result in module.results(op) {
-            sum = crc32c::crc32c_append(sum, module.ty(result).describe().as_bytes());
-            if let Some(data) = module.constant(result).filter(|data| data.dtype().size() > 0) {
-                // The last bits of folded weights may differ between processors, so only the high ones count.
-                let (bytes, size) =
-                    (data.stored_splat().as_ref().unwrap_or(data).blob()?, data.dtype().size());
-                sum = crc32c::crc32c_append(
-                    sum,
-                    &bytes.chunks(size).take(256).map(|element| element[size - 1]).collect::<Vec<_>>(),
-                );
+struct Header {
+    fingerprint: String,
+    samples: u32,
+    /// `None` in version 1.
+    checksum: Option<u32>,
+}
+
+impl Header {
+    fn of(bytes: &[u8]) -> Result<Self> {
+        let (_, header) = SafeTensors::read_metadata(bytes).map_err(|_| foreign())?;
+        let text = header.metadata().as_ref().and_then(|all| all.get(KEY)).ok_or_else(foreign)?;
+        let (fingerprint, samples, checksum) = match text.split(' ').collect::<Vec<_>>()[..] {
+            ["1", fingerprint, samples] => (fingerprint, samples, None),
+            [VERSION, fingerprint, samples, checksum] => (fingerprint, samples, Some(checksum)),
+            [version, ..] if !["1", VERSION].contains(&version) => {
+                bail!("it has version {version}, but this litesmith reads versions up to {VERSION}")
             }
-        }
+            _ => return Err(foreign()),
+        };
+        Ok(Self {
+            fingerprint: fingerprint.into(),
+            samples: samples.parse().map_err(|_| foreign())?,
+            checksum: checksum.map(str::parse).transpose().map_err(|_| foreign())?,
+        })
     }
-    Ok(format!("{sum:08x}"))
+}
+
+/// For each value and each layer of a graph, the number of its arrays in a file. `None` where the file has none.
+struct Positions {
+    values: Vec<Option<usize>>,
+    layers: Vec<Option<usize>>,
+}
+
+impl Positions {
+    fn of(module: &Module, header: &Header, archive: &SafeTensors, provenance: &Provenance) -> Result<Self> {
+        if header.fingerprint == fingerprint(module)? {
+            let same = |count| (0..count).map(Some).collect();
+            return Ok(Self { values: same(activations(module).len()), layers: same(layers(module).len()) });
+        }
+        let theirs = match (header.checksum, &provenance.version_1_graph) {
+            (Some(checksum), _) if provenance.checksum == Some(checksum) => {
+                stored_names(archive).ok_or_else(damaged)?
+            }
+            (None, Some(graph)) if header.fingerprint == fingerprint(graph)? => Names::of(graph)?,
+            _ => {
+                return Err(error!("it holds the statistics of another model")
+                    .help("calibrate this model, with the options that convert it"));
+            }
+        };
+        let find = |ours: &[String], theirs: &[String]| {
+            let positions: HashMap<&String, usize> = theirs.iter().zip(0..).collect();
+            ours.iter().map(|name| positions.get(name).copied()).collect()
+        };
+        let ours = Names::of(module)?;
+        Ok(Self { values: find(&ours.values, &theirs.values), layers: find(&ours.layers, &theirs.layers) })
+    }
+}
+
+fn stored_names(archive: &SafeTensors) -> Option<Names> {
+    Names::from_text(std::str::from_utf8(archive.tensor(NAMES).ok()?.data()).ok()?)
 }
 
 impl Statistics {
-    /// The file for these statistics of `module`.
-    pub fn to_bytes(&self, module: &Module) -> Result<Vec<u8>> {
+    /// The file for these statistics of `module`, which was made of files with this checksum.
+    pub fn to_bytes(&self, module: &Module, checksum: u32) -> Result<Vec<u8>> {
         let mut arrays: Vec<(String, Vec<f32>)> = Vec::new();
         for (index, value) in activations(module).iter().enumerate() {
             let Some(Activation { channels, count, histogram, has_extremes }) = self.activations.get(value)
@@ -70,39 +117,41 @@ impl Statistics {
         let view = |values| {
             TensorView::new(Dtype::F32, vec![Vec::len(values)], bytemuck::cast_slice::<f32, u8>(values))
         };
-        let views: Result<Vec<_>, _> =
-            arrays.iter().map(|(name, values)| view(values).map(|view| (name, view))).collect();
-        let about =
-            HashMap::from([(KEY.into(), format!("{VERSION} {} {}", fingerprint(module)?, self.samples))]);
-        views.and_then(|views| safetensors::serialize(views, Some(about))).map_err(|fault| error!("{fault}"))
+        let names = Names::of(module)?.to_text();
+        let views = arrays.iter().map(|(name, values)| (name.as_str(), view(values)));
+        let views = views.chain([(NAMES, TensorView::new(Dtype::U8, vec![names.len()], names.as_bytes()))]);
+        let views: Result<Vec<_>, _> = views.map(|(name, view)| view.map(|view| (name, view))).collect();
+        let header = format!("{VERSION} {} {} {checksum}", fingerprint(module)?, self.samples);
+        let metadata = HashMap::from([(KEY.into(), header)]);
+        views
+            .and_then(|views| safetensors::serialize(views, Some(metadata)))
+            .map_err(|fault| error!("{fault}"))
     }
 
-    /// Whether the file is for a model as it is before `tfl-widen-to-float32`.
-    pub fn predates_widening(bytes: &[u8]) -> bool {
-        header_fields(bytes).is_some_and(|fields| fields[0] == UNWIDENED_VERSION)
+    pub fn is_version_1(bytes: &[u8]) -> bool {
+        Header::of(bytes).is_ok_and(|header| header.checksum.is_none())
     }
 
-    /// Takes in a file that was made for `module`.
-    pub fn add_bytes(&mut self, module: &Module, bytes: &[u8]) -> Result<()> {
-        let foreign =
-            || error!("it is not a whole file of statistics").help("`litesmith calibrate` writes one");
-        let about = header_fields(bytes).ok_or_else(foreign)?;
-        ensure!(
-            [VERSION, UNWIDENED_VERSION].contains(&about[0].as_str()),
-            "it has version {}, but this litesmith reads version {VERSION}",
-            about[0]
-        );
-        let [_, model, samples] = &about[..] else { return Err(foreign()) };
-        if *model != fingerprint(module)? {
-            return Err(error!("it holds the statistics of another model")
-                .help("calibrate this model, with the options and the litesmith that convert it"));
-        }
-        self.samples += samples.parse::<u32>().map_err(|_| foreign())? as usize;
+    /// Takes in a file that was made for the model of `module`. Returns the values that its graph lacked.
+    pub fn add_bytes(
+        &mut self,
+        module: &Module,
+        bytes: &[u8],
+        provenance: &Provenance,
+    ) -> Result<Vec<Value>> {
+        let header = Header::of(bytes)?;
         let archive = SafeTensors::deserialize(bytes).map_err(|_| foreign())?;
+        let positions = Positions::of(module, &header, &archive, provenance)?;
+        self.samples += header.samples as usize;
+        let mut lacking = Vec::new();
         let array = |name: String| {
             archive.tensor(&name).ok().map(|view| bytemuck::pod_collect_to_vec::<u8, f32>(view.data()))
         };
-        for (index, value) in activations(module).into_iter().enumerate() {
+        for (value, position) in activations(module).into_iter().zip(positions.values) {
+            let Some(index) = position else {
+                lacking.push(value);
+                continue;
+            };
             let Some((totals, bins)) =
                 array(format!("value.{index}")).zip(array(format!("histogram.{index}")))
             else {
@@ -112,8 +161,8 @@ impl Statistics {
                 .filter(|own| [Some(1), channel_count(module, value)].contains(&Some(own.len())));
             self.activations.entry(value).or_default().add(&activation.ok_or_else(damaged)?);
         }
-        for (index, layer) in layers(module).iter().enumerate() {
-            let Some(values) = array(format!("layer.{index}")) else { continue };
+        for (layer, position) in layers(module).iter().zip(positions.layers) {
+            let Some(values) = position.and_then(|index| array(format!("layer.{index}"))) else { continue };
             let totals = self.inputs.entry(layer.op).or_insert_with(|| Inputs::new(layer));
             if values.len() != 1 + totals.sums.len() + totals.products.len() {
                 return Err(damaged());
@@ -121,8 +170,12 @@ impl Statistics {
             let (sums, products) = values[1..].split_at(totals.sums.len());
             totals.add(&Inputs { count: values[0].into(), sums: sums.into(), products: products.into() });
         }
-        Ok(())
+        Ok(lacking)
     }
+}
+
+fn foreign() -> Error {
+    error!("it is not a whole file of statistics").help("`litesmith calibrate` writes one")
 }
 
 fn damaged() -> Error {

@@ -1,16 +1,19 @@
 //! Running a model on samples, and what is learnt from it.
 
 mod file;
+mod identity;
 mod observe;
 mod plan;
 mod ranges;
 mod statistics;
 
+pub use file::Provenance;
+pub use identity::{is_as_in_version_1, rebuild_as_in_version_1};
 pub(crate) use observe::activations;
 pub use observe::{Calibrator, Detail, has_state};
-pub use plan::PLAN_PRECISION;
 pub use plan::computes_in_float;
+pub use plan::{PLAN_PRECISION, PlanPrecision};
 pub(crate) use ranges::range_of_bytes;
-pub use ranges::{CHOOSE_RANGES, NARROW_RANGES};
+pub use ranges::{CHOOSE_RANGES, ChooseRanges};
 pub use statistics::Statistics;
 pub(crate) use statistics::{Activation, Inputs};

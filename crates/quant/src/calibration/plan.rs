@@ -1,33 +1,41 @@
 //! Deciding for each op whether it computes in integers, with a reason for each that does not.
 
 use litesmith_ir::def::{QuantRule, traits};
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Value, ensure};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Value, ensure};
 use litesmith_stablehlo::passes::is_lifted;
 use litesmith_tfl::ops::*;
 use rustc_hash::FxHashSet;
 
 use super::Statistics;
+use crate::Context;
+use crate::constants;
 use crate::groups::Groups;
 use crate::integer::{loops, recurrent};
 use crate::pairs::{float_constant, float_operands, float_results, is_float};
 use crate::precision::{Precision, has_kernel, is_layer, wants_integers};
-use crate::{constants, option};
 
-pub static PLAN_PRECISION: Pass = Pass {
-    options: &[
-        option("activation-number-of-bits", "8", "8 or 16"),
-        option("float-normalization", "true", "Keep layer norm, and what is added into it, out of integers"),
-    ],
-    ..Pass::new("tfl-plan-precision", "Choose integers or float for each op, from the statistics", run)
-};
+pub static PLAN_PRECISION: Pass<PlanPrecision, Context> =
+    Pass::new("Choose integers or float for each op, from the statistics", run);
+
+#[derive(Clone)]
+pub struct PlanPrecision {
+    pub bits: u32,
+    pub float_normalization: bool,
+}
+
+impl Default for PlanPrecision {
+    fn default() -> Self {
+        Self { bits: 8, float_normalization: true }
+    }
+}
 
 /// A softmax input below this is a mask. Masks as mild as -10000 are common.
 const MASKED: f64 = -5000.0;
 /// With 16-bit activations, larger tables are still worth storing in 8 bits.
 const LARGE_TABLE: usize = 4096;
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let (bits, statistics) = (step.get("activation-number-of-bits")?, Statistics::of(session)?);
+fn run(module: &mut Module, config: &Config<PlanPrecision>, context: &mut Context) -> Result<()> {
+    let (bits, statistics) = (config.bits, context.statistics()?);
     ensure!(bits == 8 || bits == 16, "activations have 8 or 16 bits");
     loops::plan(module, statistics, bits);
     let ops: Vec<Op> = module.all_ops().into_iter().filter(|&op| computes_in_float(module, op)).collect();
@@ -39,7 +47,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
             None => wanted.set(module, op),
         }
     }
-    if step.flag("float-normalization")? {
+    if config.float_normalization {
         let reason = "it normalizes, or is tied to a normalization, which integers ruin";
         keep_regions(
             module,
@@ -50,7 +58,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         );
     }
     // Where even normalization must be integer, so must the ops round a loop, which are next to no layer.
-    if step.flag("float-normalization")? && ops.iter().any(|&op| is_layer(module, op)) {
+    if config.float_normalization && ops.iter().any(|&op| is_layer(module, op)) {
         let is_candidate =
             |precision: Option<Precision>| precision.is_some_and(|precision| precision.bits().is_some());
         keep_regions(module, &ops, "all around it is float", is_candidate, |module, region| {

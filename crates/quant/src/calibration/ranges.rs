@@ -3,33 +3,26 @@
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::def::traits::TERMINATOR;
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Use, Value};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Use, Value};
 use litesmith_kernels::statistics::bin_bounds;
 use litesmith_tfl::ops::{GELU, HARD_SWISH, LOGISTIC, QUANTIZE, RELU, RELU6, TANH};
 
 use super::observe::activations;
 use super::{Activation, Statistics};
+use crate::Context;
 use crate::grid::Range;
 use crate::integer::recurrent;
+use crate::pairs;
 use crate::precision::Precision;
 use crate::stats_op::{STATS, add_stats};
-use crate::{option, pairs};
 
-pub static CHOOSE_RANGES: Pass = Pass {
-    options: &[option(
-        "clip",
-        "true",
-        "Narrow ranges where that lowers the error; otherwise take minimum and maximum",
-    )],
-    ..Pass::new(
-        "tfl-choose-ranges",
-        "Give a range from the statistics to each activation of an integer op",
-        run,
-    )
-};
+pub static CHOOSE_RANGES: Pass<ChooseRanges, Context> =
+    Pass::new("Give a range from the statistics to each activation of an integer op", run);
 
-/// The name under which an earlier pass can switch `clip` off.
-pub const NARROW_RANGES: &str = "the narrowing of ranges";
+#[derive(Clone, Default)]
+pub struct ChooseRanges {
+    pub keeps_extremes: bool,
+}
 
 /// The bound of an LSTM's cell where the model sets none. Tanh is flat long before it, and a step is still 1/1024.
 const LARGEST_CELL: f64 = 32.0;
@@ -37,9 +30,9 @@ const LARGEST_CELL: f64 = 32.0;
 /// 16-bit ranges can spare a bit for inputs that reach further than the samples.
 const HEADROOM: f64 = 2.0;
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let clips = step.flag("clip")? && !session.is_disabled(NARROW_RANGES);
-    let statistics = Statistics::of(session)?;
+fn run(module: &mut Module, config: &Config<ChooseRanges>, context: &mut Context) -> Result<()> {
+    let clips = !config.keeps_extremes;
+    let statistics = context.statistics()?;
     for op in module.all_ops() {
         if recurrent::is_lstm(module, op) && bits_of(module, op).is_some() {
             mark_states(module, op, statistics)?;

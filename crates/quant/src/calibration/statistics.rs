@@ -1,6 +1,6 @@
 //! What calibration learns. All of it is sums, minima and maxima, so the work can be split in any way.
 
-use litesmith_ir::{Op, Result, Session, Value, error};
+use litesmith_ir::{Op, Value};
 use litesmith_kernels::statistics::{self, Channels, Histogram};
 use rustc_hash::FxHashMap;
 
@@ -29,12 +29,6 @@ impl Statistics {
     /// Stands in for calibration, to try a model's size and speed.
     pub fn assuming(range: Range) -> Self {
         Self { assumed: Some(range), ..Self::default() }
-    }
-
-    pub(crate) fn of<'s>(session: &'s mut Session) -> Result<&'s mut Self> {
-        session
-            .provided()
-            .ok_or_else(|| error!("this pass needs statistics").help("run `-tfl-calibrate` first"))
     }
 
     /// The least and the greatest of what `value` took.

@@ -1,29 +1,32 @@
 //! Quantizing with one range for every activation, to try a model's speed and size without samples.
 
 use litesmith_ir::def::QuantRule;
-use litesmith_ir::{Module, Pass, Result, Session, Step, Value, ensure};
+use litesmith_ir::{Config, Module, Pass, Result, Session, Value, ensure};
 use litesmith_tfl::ops::QUANTIZE;
 
 use super::prepare::{Settings, complete};
 use crate::grid::Range;
-use crate::option;
 use crate::pairs::{self, float_operands, float_results, is_float};
 use crate::precision::wants_integers;
 
-pub static DEFAULT_QUANT: Pass = Pass {
-    options: &[
-        option("default-min", "-1", "The least value of an activation"),
-        option("default-max", "1", "The greatest value of an activation"),
-        option("is-signed", "false", "Use signed integers"),
-    ],
-    ..Pass::new("tfl-default-quant", "Give one range to every activation that has none", run)
-};
+pub static DEFAULT_QUANT: Pass<DefaultQuant> =
+    Pass::new("Give one range to every activation that has none", run);
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let (range, settings) = (
-        Range { min: step.get("default-min")?, max: step.get("default-max")? },
-        Settings::new(8, step.flag("is-signed")?),
-    );
+#[derive(Clone)]
+pub struct DefaultQuant {
+    pub min: f64,
+    pub max: f64,
+    pub signed: bool,
+}
+
+impl Default for DefaultQuant {
+    fn default() -> Self {
+        Self { min: -1.0, max: 1.0, signed: false }
+    }
+}
+
+fn run(module: &mut Module, config: &Config<DefaultQuant>, _: &mut Session) -> Result<()> {
+    let (range, settings) = (Range { min: config.min, max: config.max }, Settings::new(8, config.signed));
     ensure!(range.min < range.max && range.width().is_finite(), "the default range must have a width");
     for value in unmarked(module) {
         pairs::attach(module, value, settings.activations.grid(range), |_, _| true);

@@ -3,7 +3,7 @@
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::rewrite::{Driver, Match, OrMiss, Rewrite, Rewriter, expect, require};
 use litesmith_ir::{
-    Module, Op, Pass, Result, Session, Signature, Step, Type, Value, bail, ensure, error, rewrites,
+    Config, Module, Op, Pass, Result, Session, Signature, Type, Value, ensure, error, rewrites,
 };
 use litesmith_tensor::{DType, Granularity, Quantization};
 use litesmith_tfl::ops::{DEQUANTIZE, QUANTIZE, RESHAPE, TRANSPOSE};
@@ -11,62 +11,50 @@ use litesmith_tfl::ops::{DEQUANTIZE, QUANTIZE, RESHAPE, TRANSPOSE};
 use super::kernel_limits::{FITTINGS, least_scale};
 use super::states::INTEGER_STATES;
 use crate::grid::with_sign;
-use crate::option;
 use crate::pairs::{self, is_float};
+use crate::weights::CustomOps;
 
 const DROP_PAIRS: &[Rewrite] =
     rewrites![drop_unused_pair: [DEQUANTIZE], move_quantized_constant: [RESHAPE, TRANSPOSE]];
 const MERGE: &[Rewrite] = rewrites![produce_on_final_grid: [QUANTIZE]];
 
-pub static REMOVE_QDQ: Pass = Pass::rewriting(
-    "tfl-post-quantize-remove-qdq",
-    "Drop the quantize and dequantize ops that no kernel took up",
-    &[DROP_PAIRS],
-);
+pub static REMOVE_QDQ: Pass =
+    Pass::rewriting("Drop the quantize and dequantize ops that no kernel took up", &[DROP_PAIRS]);
 
-pub static POST_QUANTIZE: Pass = Pass {
-    options: &[
-        option("keep-float-io", "false", "Leave inputs and outputs as they are"),
-        option(
-            "enable-no-side-effect",
-            "",
-            "`NAME=true` for each custom op that may be dropped when it is unused",
-        ),
-    ],
+pub static POST_QUANTIZE: Pass<PostQuantize> = Pass {
     rewrites: &[DROP_PAIRS, MERGE, INTEGER_STATES, FITTINGS],
     ..Pass::new(
-        "tfl-post-quantize",
         "Give functions their quantized inputs and outputs, and drop needless conversions",
         post_quantize,
     )
 };
 
-pub static MODIFY_IO_NODES: Pass = Pass {
-    options: &[
-        option(
-            "test-io-types",
-            "float32,float32",
-            "The type of inputs, then of outputs: float32, int8, uint8 or int16",
-        ),
-        option("all", "false", "Fail if a float input or output has no integer form"),
-    ],
-    ..Pass::new(
-        "tfl-modify-io-nodes",
-        "Give a quantized model's entry points integer inputs and outputs",
-        modify_io,
-    )
-};
+#[derive(Clone, Default)]
+pub struct PostQuantize {
+    pub keeps_float_io: bool,
+    pub pure_custom_ops: CustomOps<bool>,
+}
 
-fn post_quantize(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let custom = crate::weights::CustomOps::parse(step.text("enable-no-side-effect"));
+pub static MODIFY_IO_NODES: Pass<ModifyIo> =
+    Pass::new("Give a quantized model's entry points integer inputs and outputs", modify_io);
+
+#[derive(Clone, Default)]
+pub struct ModifyIo {
+    /// The integers for inputs, and for outputs. `None` leaves them in float.
+    pub types: [Option<DType>; 2],
+    pub requires_all: bool,
+}
+
+fn post_quantize(module: &mut Module, config: &Config<PostQuantize>, session: &mut Session) -> Result<()> {
+    let custom = &config.pure_custom_ops;
     for op in module.all_ops().into_iter().rev() {
-        if custom.setting(module, op) == Some("true")
+        if custom.setting(module, op) == Some(&true)
             && module.results(op).iter().all(|&result| !module.is_used(result))
         {
             module.erase(op);
         }
     }
-    if !step.flag("keep-float-io")? {
+    if !config.keeps_float_io {
         module.erase_dead_ops(module.root());
         for function in module.functions() {
             if module.is_public(function) {
@@ -74,7 +62,7 @@ fn post_quantize(module: &mut Module, step: &Step, session: &mut Session) -> Res
             }
         }
     }
-    Driver::new(step.pass.rewrites).run(module, session)
+    Driver::new(config.rewrites).run(module, session)
 }
 
 /// dequantize(volatile quantize(x))  =>  x
@@ -125,14 +113,8 @@ enum Io {
 }
 
 impl Io {
-    fn parse(name: &str) -> Result<Option<Self>> {
-        Ok(Some(match name {
-            "float32" => return Ok(None),
-            "int8" => Self::Integer { bits: 8, signed: true },
-            "uint8" => Self::Integer { bits: 8, signed: false },
-            "int16" => Self::Integer { bits: 16, signed: true },
-            _ => bail!("`{name}` is not a type for inputs and outputs"),
-        }))
+    fn of(dtype: DType) -> Self {
+        Self::Integer { bits: 8 * dtype.size() as u32, signed: dtype.is_signed_integer() }
     }
 
     /// The grid that callers see for a value on `inner`.
@@ -145,24 +127,23 @@ impl Io {
     }
 }
 
-fn modify_io(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let [inputs, outputs] = &step.list::<String>("test-io-types")?[..] else {
-        bail!("`test-io-types` takes two types")
-    };
-    let wanted = [Io::parse(inputs)?, Io::parse(outputs)?];
+fn modify_io(module: &mut Module, config: &Config<ModifyIo>, _: &mut Session) -> Result<()> {
+    let [inputs, outputs] = config.types;
+    let wanted = config.types.map(|dtype| dtype.map(Io::of));
     let mut functions: Vec<Op> = Signature::all(module).iter().map(|signature| signature.function).collect();
     functions.extend(module.function("main").filter(|main| !functions.contains(main)));
     for function in functions {
-        expose(module, function, wanted, step.flag("all")?)?;
+        expose(module, function, wanted, config.requires_all)?;
         let signature = Signature::of(module, function);
         let sides = [
             (inputs, signature.input_names(), &signature.inputs),
             (outputs, signature.output_names(), &signature.outputs),
         ];
-        for (asked, names, ends) in sides.into_iter().filter(|side| side.0 != "float32") {
+        for (asked, names, ends) in sides {
+            let Some(asked) = asked else { continue };
             let floats = names.iter().zip(ends).filter(|(_, end)| end.ty.dtype() == Some(DType::F32));
             let left: Vec<String> = floats.map(|(name, _)| format!("`{name}`")).collect();
-            if step.flag("all")? && !left.is_empty() {
+            if config.requires_all && !left.is_empty() {
                 return Err(error!(
                     "{} cannot be {asked}, as the op next to it stays in float",
                     left.join(", ")

@@ -3,54 +3,43 @@
 use litesmith_ir::def::traits::IS_VARIABLE;
 use litesmith_ir::def::{QuantRule, assign_ports};
 use litesmith_ir::rewrite::{Driver, Match, Naming, OrMiss, Rewrite, Rewriter, expect, require};
-use litesmith_ir::{Attr, Location, Module, Op, OpDef, Pass, Result, Session, Step, Type, Value, rewrites};
+use litesmith_ir::{Attr, Config, Location, Module, Op, OpDef, Pass, Result, Session, Type, Value, rewrites};
 use litesmith_tensor::Granularity;
 use litesmith_tfl::ops::{CUSTOM, DEQUANTIZE, EMBEDDING_LOOKUP, QUANTIZE, TRANSPOSE_CONV};
 
 use super::hybrid;
 use super::propagate::shares_one_grid;
+use crate::constants;
 use crate::pairs::{self, float_operands, float_results};
 use crate::precision::{Precision, wants_integers};
 use crate::weights::{self, CustomOps};
-use crate::{constants, option};
 
-pub static QUANTIZE_OPS: Pass = Pass {
-    options: &[
-        option(
-            "enable-dynamic-range-quantization",
-            "false",
-            "Give integer weights to ops with float activations",
-        ),
-        option(
-            "enable-weight-only-quantization",
-            "false",
-            "Turn such weights back to float when the model loads",
-        ),
-        option(
-            "enable-custom-op-weight-only",
-            "",
-            "`NAME=false` for each custom op that takes integer weights",
-        ),
-        option("ops-blocklist", "", "Kinds of ops that compute in float"),
-        option("locs-blocklist", "", "Layers that compute in float"),
-        option("legacy-quantize", "false", "No effect: constants are always rounded in float32"),
-    ],
+pub static QUANTIZE_OPS: Pass<QuantizeOps> = Pass {
     rewrites: &[CLEAN_UP],
-    ..Pass::new("tfl-quantize", "Fuse quantize and dequantize ops into integer kernels and constants", run)
+    ..Pass::new("Fuse quantize and dequantize ops into integer kernels and constants", run)
 };
+
+#[derive(Clone, Default)]
+pub struct QuantizeOps {
+    pub hybrid_kernels: bool,
+    pub widens_weights: bool,
+    pub custom_ops_widen_weights: CustomOps<bool>,
+    pub float_ops: Vec<&'static OpDef>,
+    pub float_layers: Vec<String>,
+}
 
 const CLEAN_UP: &[Rewrite] = rewrites![convert_grids_directly: [QUANTIZE], store_rounded_constant: [QUANTIZE], store_rounded_state: [QUANTIZE]];
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let (kinds, layers) = (step.list::<String>("ops-blocklist")?, step.list::<String>("locs-blocklist")?);
-    let weights_only = step.flag("enable-weight-only-quantization")?;
-    let hybrid = step.flag("enable-dynamic-range-quantization")?;
-    let custom = CustomOps::parse(step.text("enable-custom-op-weight-only"));
+fn run(module: &mut Module, config: &Config<QuantizeOps>, session: &mut Session) -> Result<()> {
+    let (kinds, layers) = (&config.float_ops, &config.float_layers);
+    let weights_only = config.widens_weights;
+    let hybrid = config.hybrid_kernels;
+    let custom = &config.custom_ops_widen_weights;
     for op in module.all_ops() {
         let is_blocked = || {
             let named = !layers.is_empty()
                 && module.location(op).layer().is_some_and(|layer| layers.contains(&layer));
-            named || kinds.iter().any(|kind| kind == module.def(op).name)
+            named || kinds.contains(&module.def(op))
         };
         if module.is_erased(op) || is_blocked() || fuse(module, op) {
             continue;
@@ -61,7 +50,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
         let hybrid = hybrid && !weights_only;
         // These two gain from integer weights unless told otherwise: the one in size, the other in speed.
         if hybrid || module.is(op, &EMBEDDING_LOOKUP) || module.is(op, &TRANSPOSE_CONV) && !weights_only {
-            let takes_integers = custom.setting(module, op) == Some("false");
+            let takes_integers = custom.setting(module, op) == Some(&false);
             take_integer_weights(
                 module,
                 op,

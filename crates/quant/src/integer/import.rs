@@ -1,22 +1,20 @@
 //! Ranges by layer name, from the text form of TensorFlow's `QuantizationInfo` message.
 
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, ensure, error};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Session, ensure, error};
 use litesmith_tf::proto::text::{self, DynamicMessage, Value, field, messages};
 use regex::Regex;
 
 use crate::grid::Range;
-use crate::option;
 use crate::pairs::{self, is_float};
 use crate::stats_op::add_stats;
 
-pub static IMPORT_STATS: Pass = Pass {
-    options: &[option(
-        "quant-test-stats",
-        "",
-        "As in `entries { name: \"dense\" params { min_max { min: -1 max: 1 } } }`",
-    )],
-    ..Pass::new("quant-import-stats", "Give named layers the ranges that are listed for them", run)
-};
+pub static IMPORT_STATS: Pass<ImportStats> =
+    Pass::new("Give named layers the ranges that are listed for them", run);
+
+#[derive(Clone, Default)]
+pub struct ImportStats {
+    pub entries: String,
+}
 
 litesmith_tf::proto_schema! {
     SCHEMA:
@@ -37,8 +35,8 @@ enum Name {
     Pattern(Regex),
 }
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let mut entries = parse(step.text("quant-test-stats"))?;
+fn run(module: &mut Module, config: &Config<ImportStats>, _: &mut Session) -> Result<()> {
+    let mut entries = parse(&config.entries)?;
     entries.sort_by_key(|entry| matches!(entry.name, Name::Pattern(_)));
     for op in module.all_ops() {
         let Some((only, range)) = find(module, op, &entries) else { continue };

@@ -3,31 +3,32 @@
 //! It runs once the scales are marked and while the ops still compute in float. So an op stays in float by
 //! changing its precision, and gets other scales by a conversion.
 
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step};
+use litesmith_ir::{Config, Module, Op, Pass, Result};
 use litesmith_tfl::ops::{MEAN, REDUCE_PROD, RESIZE_BILINEAR};
 
 use super::{resize, sums, tables};
+use crate::Context;
 use crate::calibration::Statistics;
-use crate::option;
 use crate::pairs::{float_operands, grid_before};
 use crate::precision::{Precision, wants_integers};
 
-pub static AVOID_INEXACT_KERNELS: Pass = Pass {
-    options: &[option("prefer-integers", "false", "Use float only where no integer form is usable")],
-    ..Pass::new(
-        "tfl-avoid-inexact-kernels",
-        "Rescale the operands that a kernel would overflow on, and keep ops with coarse kernels in float",
-        run,
-    )
-};
+pub static AVOID_INEXACT_KERNELS: Pass<AvoidInexactKernels, Context> = Pass::new(
+    "Rescale the operands that a kernel would overflow on, and keep ops with coarse kernels in float",
+    run,
+);
+
+#[derive(Clone, Default)]
+pub struct AvoidInexactKernels {
+    pub prefers_integers: bool,
+}
 
 /// In decibels. With this, a table adds less error than a layer's 8-bit weights do.
 const HARMLESS_TABLE: f64 = 45.0;
 const USABLE_TABLE: f64 = 20.0;
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let prefers_integers = step.flag("prefer-integers")?;
-    let statistics = session.provided::<Statistics>().map(|statistics| &*statistics);
+fn run(module: &mut Module, config: &Config<AvoidInexactKernels>, context: &mut Context) -> Result<()> {
+    let prefers_integers = config.prefers_integers;
+    let statistics = context.statistics.as_ref();
     for op in module.all_ops() {
         if !has_marked_operands(module, op) {
             continue;

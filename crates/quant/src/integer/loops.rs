@@ -3,32 +3,18 @@
 //! An LSTM becomes LiteRT's fused kernel, which has 16-bit gates inside. Other loops get the same from single ops.
 
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Attr, Block, Module, Op, Origin, Pass, Pipeline, Result, Session, Step, Value, error};
+use litesmith_ir::{Attr, Block, Module, Op, Origin, Value};
 use litesmith_tfl::ops::{LOGISTIC, TANH, WHILE};
-use litesmith_tfl::passes::{FUSE_LSTM, OUTPUT_RANGE, lstm_step_output};
+use litesmith_tfl::passes::{OUTPUT_RANGE, lstm_step_output};
 use rustc_hash::FxHashSet;
 
+use crate::Range;
 use crate::calibration::{Activation, Statistics, computes_in_float};
 use crate::pairs::{self, is_float};
 use crate::precision::{Precision, has_kernel, is_layer};
-use crate::{Range, option};
 
-/// It follows calibration, so that one file of statistics serves the modes that keep the loop too.
-pub static FUSE_INTEGER_LSTM: Pass = Pass {
-    options: &[option(
-        "recipe",
-        "",
-        "The file for `tfl-apply-recipe`. If it names layers in the loops, those stay.",
-    )],
-    ..Pass::new(
-        "tfl-fuse-integer-lstm",
-        "Turn calibrated LSTM loops into the op that has an 8-bit kernel",
-        fuse,
-    )
-};
-
-fn fuse(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let statistics = Statistics::of(session)?;
+/// Gives each LSTM loop the range of its output, which the fused op needs. Returns whether there is any.
+pub fn mark_lstm_loops(module: &mut Module, statistics: &Statistics) -> bool {
     let mut has_lstm = false;
     for op in loops(module) {
         let output = lstm_step_output(&Rewriter::before(module, op), op);
@@ -37,27 +23,7 @@ fn fuse(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
             has_lstm = true;
         }
     }
-    if has_lstm && !recipe_needs_loops(module, step.text("recipe"), session)? {
-        fusing().run(module, session)?;
-        module.erase_dead_ops(module.root());
-    }
-    Ok(())
-}
-
-fn fusing() -> Pipeline {
-    Pipeline { steps: vec![Step::of(&FUSE_LSTM)] }
-}
-
-/// Whether a rule of the recipe would find no layer once the loops are gone.
-fn recipe_needs_loops(module: &Module, recipe: &str, session: &Session) -> Result<bool> {
-    if recipe.is_empty() {
-        return Ok(false);
-    }
-    let apply =
-        session.registry.pass("tfl-apply-recipe").ok_or_else(|| error!("recipes are not available"))?;
-    let mut trial = fusing();
-    trial.steps.push(Step::of(apply).with("file", recipe)?);
-    Ok(trial.run(&mut module.clone(), &mut Session::new(session.registry)).is_err())
+    has_lstm
 }
 
 fn loops(module: &Module) -> Vec<Op> {

@@ -2,38 +2,53 @@
 
 use litesmith_ir::dialects::arith;
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Module, Op, Pass, Place, Result, Session, Step, ensure};
+use litesmith_ir::{Config, Module, Op, Pass, Place, Result, Session, ensure};
 use litesmith_tensor::DType;
 use litesmith_tfl::ops::{DEQUANTIZE, PSEUDO_CONST, QUANTIZE};
 
 use super::{layers, propagate, recurrent, stats};
 use crate::grid::{Format, Range, with_sign};
-use crate::option;
 use crate::pairs::{self, is_float};
 use crate::precision::wants_integers;
 
-pub static PREPARE_QUANTIZE: Pass = Pass {
-    options: &[
-        option(
-            "quantize-signed",
-            "false",
-            "Use signed integers, also in place of unsigned ones that are there",
-        ),
-        option("activation-number-of-bits", "8", "8 or 16"),
-        option(
-            "wide-bias",
-            "false",
-            "Give layers with 16-bit activations 64-bit sums, which cannot overflow",
-        ),
-        option("disable-per-channel", "false", "Give each tensor of weights one scale"),
-        option("legacy-float-scale", "false", "Round scales to float32 before zero points are found"),
-        option("qdq-conversion-mode", "None", "`Static` takes the grids in the model as complete"),
-        option("quantize-allowlist", "", "Functions whose float inputs hold the integers from 0 to 255"),
-        option("post-training-quantize", "false", "No effect: ranges from calibration are always used"),
-        option("disable-set-input-nodes-quantization-params", "false", "Ignore `quantize-allowlist`"),
-    ],
-    ..Pass::new("tfl-prepare-quantize", "Turn ranges into quantize and dequantize ops, and spread them", run)
-};
+pub static PREPARE_QUANTIZE: Pass<PrepareQuantize> =
+    Pass::new("Turn ranges into quantize and dequantize ops, and spread them", run);
+
+#[derive(Clone)]
+pub struct PrepareQuantize {
+    pub signed: bool,
+    pub bits: u32,
+    pub wide_bias: bool,
+    pub per_tensor: bool,
+    pub float_scales: bool,
+    pub marks: Marks,
+    pub byte_input_functions: Vec<String>,
+    pub ignores_byte_inputs: bool,
+}
+
+impl Default for PrepareQuantize {
+    fn default() -> Self {
+        Self {
+            signed: false,
+            bits: 8,
+            wide_bias: false,
+            per_tensor: false,
+            float_scales: false,
+            marks: Marks::default(),
+            byte_input_functions: Vec::new(),
+            ignores_byte_inputs: false,
+        }
+    }
+}
+
+/// How many of its scales a model brings along.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Marks {
+    /// Those of constants and of fixed ranges are added.
+    #[default]
+    Partial,
+    Complete,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Settings {
@@ -51,28 +66,28 @@ impl Settings {
         Self { activations, per_channel: signed, wide_bias: false, float_scales: false, infers_ranges: true }
     }
 
-    fn of(step: &Step) -> Result<Self> {
-        let (bits, signed) = (step.get("activation-number-of-bits")?, step.flag("quantize-signed")?);
+    fn of(config: &PrepareQuantize) -> Result<Self> {
+        let (bits, signed) = (config.bits, config.signed);
         ensure!(bits == 8 || bits == 16 && signed, "activations have 8 bits, or 16 with `quantize-signed`");
         Ok(Self {
-            per_channel: signed && !step.flag("disable-per-channel")?,
-            wide_bias: step.flag("wide-bias")?,
-            float_scales: step.flag("legacy-float-scale")?,
-            infers_ranges: step.text("qdq-conversion-mode") == "None",
+            per_channel: signed && !config.per_tensor,
+            wide_bias: config.wide_bias,
+            float_scales: config.float_scales,
+            infers_ranges: config.marks == Marks::Partial,
             ..Self::new(bits, signed)
         })
     }
 }
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let settings = Settings::of(step)?;
+fn run(module: &mut Module, config: &Config<PrepareQuantize>, session: &mut Session) -> Result<()> {
+    let settings = Settings::of(config)?;
     gather_constants(module, session)?;
     if settings.activations.signed {
         module.all_ops().into_iter().for_each(|op| make_signed(module, op));
     }
-    if !step.flag("disable-set-input-nodes-quantization-params")? {
-        for name in step.list::<String>("quantize-allowlist")? {
-            mark_byte_inputs(module, &name, settings.activations);
+    if !config.ignores_byte_inputs {
+        for name in &config.byte_input_functions {
+            mark_byte_inputs(module, name, settings.activations);
         }
     }
     stats::to_pairs(module, settings)?;

@@ -2,7 +2,7 @@
 
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Diagnostic, Module, Op, Pass, Result, Session, Step};
+use litesmith_ir::{Config, Diagnostic, Module, Op, Pass, Result, Session};
 use litesmith_tensor::{Granularity, Quantization, Tensor};
 use litesmith_tfl::ops::{DEQUANTIZE, QUANTIZE};
 use litesmith_tfl::rounded::MOVE_ROUNDED_CONSTANTS;
@@ -13,15 +13,11 @@ use crate::pairs::{self, float_constant};
 
 pub static ADAPT_TRAINED_GRIDS: Pass = Pass {
     rewrites: &[MOVE_ROUNDED_CONSTANTS],
-    ..Pass::new(
-        "tfl-adapt-trained-grids",
-        "Give trained grids 8 or 16 signed bits, and weights no zero point",
-        run,
-    )
+    ..Pass::new("Give trained grids 8 or 16 signed bits, and weights no zero point", run)
 };
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    Driver::new(step.pass.rewrites).run(module, session)?;
+fn run(module: &mut Module, config: &Config, session: &mut Session) -> Result<()> {
+    Driver::new(config.rewrites).run(module, session)?;
     let mut rounded_again = Vec::new();
     for op in module.all_ops() {
         if !module.is(op, &QUANTIZE)

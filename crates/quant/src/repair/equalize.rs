@@ -4,7 +4,7 @@
 //! channel gains, the weights that read it lose, so the factors are chosen by an estimate of both errors.
 
 use litesmith_ir::def::QuantRule;
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Use, Value, attrs};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Use, Value, attrs};
 use litesmith_kernels::quantize;
 use litesmith_ops::BinaryFn;
 use litesmith_tensor::Tensor;
@@ -12,17 +12,15 @@ use litesmith_tfl::ops::{AVERAGE_POOL_2D, MUL, RESIZE_BILINEAR, SHAPE};
 
 use super::channels::{Space, spaces};
 use super::sensitivity::{Sensitivity, resized, through_layer};
+use crate::Context;
 use crate::calibration::{Activation, Statistics};
 use crate::grid::Range;
 use crate::layer::{Layer, channel_count, compute};
 use crate::pairs;
 use crate::precision::{Precision, wants_integers};
 
-pub static EQUALIZE_CHANNELS: Pass = Pass::new(
-    "tfl-equalize-channels",
-    "Scale uneven channels to a common range, and undo it in the next weights",
-    run,
-);
+pub static EQUALIZE_CHANNELS: Pass<(), Context> =
+    Pass::new("Scale uneven channels to a common range, and undo it in the next weights", run);
 
 /// How far to go from evening out the weights (0) to evening out the activations (1).
 const STRENGTHS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
@@ -35,8 +33,8 @@ pub(super) const DEVIATIONS: f64 = 3.5;
 const WORTH_CHANGING: f64 = 0.8;
 const WORTH_ADDING_OPS: f64 = 0.5;
 
-fn run(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
-    let statistics = Statistics::of(session)?;
+fn run(module: &mut Module, _: &Config, context: &mut Context) -> Result<()> {
+    let statistics = context.statistics()?;
     let spaces = spaces(module, statistics);
     if spaces.is_empty() {
         return Ok(());

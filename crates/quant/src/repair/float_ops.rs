@@ -1,6 +1,6 @@
 //! Repairs that spend a few cheap float ops where 8 bits cannot hold a model's values.
 
-use litesmith_ir::{Dataflow, Module, Op, Pass, Result, Session, Step, Value};
+use litesmith_ir::{Config, Dataflow, Module, Op, Pass, Result, Session, Value};
 use litesmith_tfl::ops::{CONCATENATION, LOG, PACK};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,6 @@ use crate::pairs::{float_results, is_float};
 use crate::precision::{Precision, is_layer};
 
 pub static SCALE_WIDE_COLUMNS: Pass = Pass::new(
-    "tfl-scale-wide-columns",
     "Scale down the input columns that a first layer's weights show to be far wider than the others",
     scale_wide_columns,
 );
@@ -105,7 +104,7 @@ impl FloatRepair {
     }
 }
 
-fn scale_wide_columns(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn scale_wide_columns(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     for op in Parts::new(module).first_layers(module) {
         let size = Layer::all_of(module, op).first().map_or(0, |layer| layer.outputs * layer.columns());
         let is_rounded = size >= MIN_ROUNDED_WEIGHTS && Precision::of(module, op) != Some(Precision::Float);

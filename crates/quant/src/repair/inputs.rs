@@ -2,34 +2,30 @@
 //!
 //! Its input comes from float ops, and XLA merges the factors into the rounding, so nothing else has to change.
 
-use litesmith_ir::{Module, Pass, Place, Result, Session, Step};
+use litesmith_ir::{Config, Module, Pass, Place, Result};
 use litesmith_stablehlo::builder::{apply_along, builder};
 use litesmith_stablehlo::ops::MULTIPLY;
 use litesmith_tensor::Tensor;
 
 use super::equalize::Equalizer;
-use crate::calibration::Statistics;
+use crate::Context;
 use crate::layer::Layer;
-use crate::option;
 use crate::precision::Precision;
 use crate::xla::call::{calls, is_lifted};
 
-pub static EQUALIZE_INPUTS: Pass = Pass {
-    options: &[option(
-        "between-layers",
-        "true",
-        "Also where a layer reads another, which then has a float product after it",
-    )],
-    ..Pass::new(
-        "stablehlo-equalize-inputs",
-        "Scale the uneven input channels of integer layers to a common range, and undo it in their weights",
-        run,
-    )
-};
+pub static EQUALIZE_INPUTS: Pass<EqualizeInputs, Context> = Pass::new(
+    "Scale the uneven input channels of integer layers to a common range, and undo it in their weights",
+    run,
+);
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let between_layers = step.flag("between-layers")?;
-    let mut equalizer = Equalizer::of_single_layers(module, Statistics::of(session)?);
+#[derive(Clone, Default)]
+pub struct EqualizeInputs {
+    pub only_after_float_ops: bool,
+}
+
+fn run(module: &mut Module, config: &Config<EqualizeInputs>, context: &mut Context) -> Result<()> {
+    let between_layers = !config.only_after_float_ops;
+    let mut equalizer = Equalizer::of_single_layers(module, context.statistics()?);
     for call in calls(equalizer.module) {
         let module = &*equalizer.module;
         let Some(layer) =

@@ -11,7 +11,7 @@ mod standardize;
 
 pub use equalize::EQUALIZE_CHANNELS;
 pub use float_ops::{FloatRepair, SCALE_WIDE_COLUMNS};
-pub use inputs::EQUALIZE_INPUTS;
+pub use inputs::{EQUALIZE_INPUTS, EqualizeInputs};
 pub use pooling::USE_MEAN;
 pub use rounding::{CORRECT_BIASES, ROUND_WEIGHTS};
 pub(crate) use sensitivity::Sensitivity;

@@ -9,9 +9,8 @@ const REWRITES: &[Rewrite] = rewrites![average_by_mean: [AVERAGE_POOL_2D]];
 pub static USE_MEAN: Pass = Pass {
     rewrites: &[REWRITES],
     ..Pass::new(
-        "tfl-use-mean",
         "Average whole images with the kernel whose result has its own scale",
-        |module, step, session| Driver::new(step.pass.rewrites).without_folding().run(module, session),
+        |module, config, session| Driver::new(config.rewrites).without_folding().run(module, session),
     )
 };
 

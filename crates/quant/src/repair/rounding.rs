@@ -1,6 +1,6 @@
 //! Making up for the rounding of weights: in the weights that are rounded later, and in the bias.
 
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Type};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Type};
 use litesmith_kernels::rounding::{Feedback, ROWS_AT_ONCE, Row};
 use litesmith_kernels::statistics;
 use litesmith_ops::{BinaryFn, Reduce, ReduceFn};
@@ -8,27 +8,18 @@ use litesmith_tensor::{Quantization, Tensor};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::Context;
 use crate::calibration::{Inputs, Statistics};
 use crate::constants;
 use crate::layer::{Layer, compute};
 use crate::pairs::{self, float_constant, set_constant};
 use crate::precision::is_layer;
 
-pub static ROUND_WEIGHTS: Pass = Pass::new(
-    "tfl-round-weights",
-    "Round each weight so that it makes up for the errors of its neighbours (GPTQ)",
-    round_weights,
-);
+pub static ROUND_WEIGHTS: Pass<(), Context> =
+    Pass::new("Round each weight so that it makes up for the errors of its neighbours (GPTQ)", round_weights);
 
-pub static CORRECT_BIASES: Pass = Pass::new(
-    "tfl-correct-biases",
-    "Take the mean error of each layer's rounded weights out of its bias",
-    correct_biases,
-);
-
-/// The weights as they were before [`ROUND_WEIGHTS`] moved them.
-#[derive(Default)]
-struct Unrounded(FxHashMap<Op, Tensor>);
+pub static CORRECT_BIASES: Pass<(), Context> =
+    Pass::new("Take the mean error of each layer's rounded weights out of its bias", correct_biases);
 
 /// A layer whose weights are marked for a grid of our choosing.
 struct Marked<'s> {
@@ -92,17 +83,17 @@ fn unshared_weights(module: &Module) -> FxHashMap<Op, Vec<Op>> {
     unshared
 }
 
-fn round_weights(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
-    let (mut unrounded, mut unshared) = (Unrounded::default(), unshared_weights(module));
-    for marked in marked(module, Statistics::of(session)?) {
+fn round_weights(module: &mut Module, _: &Config, context: &mut Context) -> Result<()> {
+    let (mut unrounded, mut unshared) = (FxHashMap::default(), unshared_weights(module));
+    for marked in marked(module, context.statistics()?) {
         let Some(copies) = unshared.remove(&marked.quantize) else { continue };
         let (stored, grid) = (marked.round(bias_of(module, &marked.layer).is_some())?, marked.grid);
         let real = move |stored: &[Tensor]| grid.dequantize(&stored[0]);
         let on_grid = Tensor::deferred(marked.weights.dtype(), marked.weights.shape(), vec![stored], real)?;
         copies.into_iter().for_each(|op| set_constant(module, op, 0, on_grid.clone()));
-        unrounded.0.insert(marked.layer.op, marked.weights);
+        unrounded.insert(marked.layer.op, marked.weights);
     }
-    session.provide(unrounded);
+    context.unrounded = unrounded;
     Ok(())
 }
 
@@ -162,9 +153,9 @@ impl Marked<'_> {
     }
 }
 
-fn correct_biases(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
-    let Unrounded(unrounded) = session.take().unwrap_or_default();
-    for marked in marked(module, Statistics::of(session)?) {
+fn correct_biases(module: &mut Module, _: &Config, context: &mut Context) -> Result<()> {
+    let unrounded = std::mem::take(&mut context.unrounded);
+    for marked in marked(module, context.statistics()?) {
         if let Some((op, index, bias)) = bias_of(module, &marked.layer) {
             let error = marked.mean_error(unrounded.get(&marked.layer.op).unwrap_or(&marked.weights))?;
             set_constant(

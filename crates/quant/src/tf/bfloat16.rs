@@ -13,7 +13,6 @@ use crate::precision::Precision;
 use crate::weights::in_half;
 
 pub static LAYERS_TO_BFLOAT16: Pass = Pass::new(
-    "quant-convert-layers-to-bfloat16",
     "Let products and convolutions, with their bias and activation, compute in bfloat16",
     |module, _, _| {
         let mut narrow = FxHashMap::default();

@@ -3,7 +3,7 @@
 //! The bias and the activation stay in float, so a layer's result is rounded only where the next takes it.
 
 use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, require};
-use litesmith_ir::{Attr, Attrs, Meaning, Module, Op, Pass, Place, Result, Session, Step, Type, Value};
+use litesmith_ir::{Attr, Attrs, Config, Meaning, Module, Op, Pass, Place, Result, Type, Value};
 use litesmith_ops::{BinaryFn, Cast, Conv};
 use litesmith_tensor::{DType, Quantization, Tensor};
 use litesmith_tf::ops::*;
@@ -13,31 +13,26 @@ use super::padding::padded;
 use super::product::Product;
 use super::spot::{is_product, layer_kind};
 use super::weights::Rounded;
+use crate::Context;
 use crate::calibration::{Statistics, range_of_bytes};
 use crate::grid::Format;
 use crate::layer::compute;
-use crate::option;
 use crate::pairs::float_constant;
 use crate::precision::Precision;
 
 /// Longer sums of 8-bit products could overflow 32 bits.
 const MOST_TERMS: usize = 1 << 17;
 
-pub static QUANTIZE_COMPOSITES: Pass = Pass {
-    options: &[option(
-        "repairs",
-        "true",
-        "Narrow the ranges of inputs, and correct the mean error of rounded weights",
-    )],
-    ..Pass::new(
-        "quant-quantize-composite-functions",
-        "Let lifted layers compute in 8 bits, with XLA's ops",
-        run,
-    )
-};
+pub static QUANTIZE_COMPOSITES: Pass<QuantizeComposites, Context> =
+    Pass::new("Let lifted layers compute in 8 bits, with XLA's ops", run);
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let (repairs, statistics, symbols) = (step.flag("repairs")?, Statistics::of(session)?, module.symbols());
+#[derive(Clone, Default)]
+pub struct QuantizeComposites {
+    pub skips_repairs: bool,
+}
+
+fn run(module: &mut Module, config: &Config<QuantizeComposites>, context: &mut Context) -> Result<()> {
+    let (repairs, statistics, symbols) = (!config.skips_repairs, context.statistics()?, module.symbols());
     for call in module.all_ops() {
         if !module.is(call, &PARTITIONED_CALL) || module.attrs_mut(call).remove(TRAIT).is_none() {
             continue;

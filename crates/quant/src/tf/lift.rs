@@ -1,8 +1,6 @@
 //! Moving each layer, with its bias and its activation, into a function of its own.
 
-use litesmith_ir::{
-    Attr, Module, Op, Pass, Place, Result, Session, Step, Value, ValueMap, attrs, ensure, error,
-};
+use litesmith_ir::{Attr, Config, Module, Op, Pass, Place, Result, Session, Value, ValueMap, attrs, error};
 use litesmith_tf::ops::{
     CONV_2D_BACKPROP_INPUT, CONV_3D_BACKPROP_INPUT_V2, DEPTHWISE_CONV_2D_NATIVE, PARTITIONED_CALL,
     is_channels_first,
@@ -12,36 +10,25 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::spot::{Spot, is_product, weights_operand};
 use super::units::{node_and_function, unit_in};
-use crate::option;
 use crate::precision::Precision;
 
 /// Marks a call whose layer is to compute in integers.
 pub(super) const TRAIT: &str = "_tfl_quant_trait";
 pub(super) const COMPOSITE: &str = "tf_quant.composite_function";
 
-pub static LIFT_SPOTS: Pass = Pass {
-    options: &[
-        option("target-opset", "XLA", "The ops that integer layers become; there is only XLA"),
-        option(
-            "skip-nodes",
-            "test_opt_out",
-            "Layers whose whole name matches this stay in float; the default is upstream's",
-        ),
-        option("skip-functions", "", "The same for the name of the function that a layer was in"),
-    ],
-    ..Pass::new(
-        "quant-lift-quantizable-spots-as-functions",
-        "Move each product and convolution, with its bias and activation, into a function",
-        run,
-    )
-};
+pub static LIFT_SPOTS: Pass<LiftSpots> =
+    Pass::new("Move each product and convolution, with its bias and activation, into a function", run);
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let opset = step.text("target-opset");
-    ensure!(opset == "XLA", "litesmith quantizes for the op set XLA, not for `{opset}`");
-    let pattern =
-        |name| Regex::new(&format!("^(?:{})$", step.text(name))).map_err(|cause| error!("`{name}`: {cause}"));
-    let patterns = [pattern("skip-nodes")?, pattern("skip-functions")?];
+#[derive(Clone, Default)]
+pub struct LiftSpots {
+    pub skipped_nodes: String,
+    pub skipped_functions: String,
+}
+
+fn run(module: &mut Module, config: &Config<LiftSpots>, _: &mut Session) -> Result<()> {
+    let whole_name =
+        |pattern| Regex::new(&format!("^(?:{pattern})$")).map_err(|cause| error!("`{pattern}`: {cause}"));
+    let patterns = [whole_name(&config.skipped_nodes)?, whole_name(&config.skipped_functions)?];
     let (mut taken, mut counts) =
         (FxHashSet::from_iter(module.symbols().into_keys()), FxHashMap::<_, usize>::default());
     let mut functions = module.functions();

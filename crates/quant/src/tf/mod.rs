@@ -12,21 +12,10 @@ mod units;
 mod weights;
 
 pub use bfloat16::LAYERS_TO_BFLOAT16;
-pub use integer::QUANTIZE_COMPOSITES;
-pub use lift::LIFT_SPOTS;
-use litesmith_ir::Pass;
+pub use integer::{QUANTIZE_COMPOSITES, QuantizeComposites};
+pub use lift::{LIFT_SPOTS, LiftSpots};
 pub use prepare::PREPARE_LIFTING;
 pub use programs::HOIST_WEIGHTS;
 pub(crate) use spot::takes_weights;
 pub use units::{ADD_UNIT_LOCATIONS, node_and_function};
-pub use weights::QUANTIZE_WEIGHTS;
-
-pub static PASSES: &[&Pass] = &[
-    &ADD_UNIT_LOCATIONS,
-    &HOIST_WEIGHTS,
-    &LAYERS_TO_BFLOAT16,
-    &LIFT_SPOTS,
-    &PREPARE_LIFTING,
-    &QUANTIZE_COMPOSITES,
-    &QUANTIZE_WEIGHTS,
-];
+pub use weights::{QUANTIZE_WEIGHTS, QuantizeWeights};

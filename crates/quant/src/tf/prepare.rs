@@ -14,10 +14,9 @@ use crate::pairs::float_constant;
 pub static PREPARE_LIFTING: Pass = Pass {
     rewrites: &[HARMLESS, CONTROL_FLOW, FOLDS],
     ..Pass::new(
-        "quant-prepare-lifting",
         "Drop identities, and fold batch norms, scales and shifts into layers",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).with_constants(&CONST).without_folding().run(module, session)
+        |module, config, session| {
+            Driver::new(config.rewrites).with_constants(&CONST).without_folding().run(module, session)
         },
     )
 };

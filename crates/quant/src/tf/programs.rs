@@ -11,7 +11,6 @@ use rustc_hash::FxHashMap;
 const LEAST_BYTES: usize = 4096;
 
 pub static HOIST_WEIGHTS: Pass = Pass::new(
-    "quant-hoist-weights-from-programs",
     "Turn the large constants of an XlaCallModule's entry function into its operands",
     |module, _, _| {
         let (symbols, mut callers) = (module.symbols(), FxHashMap::<_, usize>::default());

@@ -6,10 +6,8 @@ use super::spot::weights_operand;
 
 const MARK: &str = "QuantizationUnit(";
 
-pub static ADD_UNIT_LOCATIONS: Pass = Pass::new(
-    "quant-add-quantization-unit-loc",
-    "Put the name of its function in the location of each layer",
-    |module, _, _| {
+pub static ADD_UNIT_LOCATIONS: Pass =
+    Pass::new("Put the name of its function in the location of each layer", |module, _, _| {
         for op in module.all_ops() {
             let location = module.location(op);
             if weights_operand(module, op).is_none() || unit_in(location).is_some() {
@@ -23,8 +21,7 @@ pub static ADD_UNIT_LOCATIONS: Pass = Pass::new(
             module.set_location(op, unit.called_from(&Location::name(&format!("{MARK}{kind})"))));
         }
         Ok(())
-    },
-);
+    });
 
 /// The location that the pass gave an op, inside those of the calls that were inlined since.
 pub(super) fn unit_in(location: &Location) -> Option<&Location> {

@@ -1,7 +1,7 @@
 //! Weights that are stored in fewer bits, and widened where they are used.
 
 use litesmith_ir::rewrite::{Match, Miss, OrMiss, Rewriter, require};
-use litesmith_ir::{Attrs, Module, Op, Pass, Place, Result, Session, Step, Type, Use, Value, bail};
+use litesmith_ir::{Attrs, Config, Module, Op, Pass, Place, Result, Session, Type, Use, Value};
 use litesmith_tensor::{DType, Granularity, Quantization, Tensor};
 use litesmith_tf::ops::*;
 use rustc_hash::FxHashMap;
@@ -12,31 +12,26 @@ use super::spot::{is_lookup, is_product, takes_weights, weights_operand};
 use crate::grid::Format;
 use crate::pairs::float_constant;
 use crate::precision::{Precision, Scales};
-use crate::{constants, option, weights};
+use crate::{constants, weights};
 
-pub static QUANTIZE_WEIGHTS: Pass = Pass {
-    options: &[
-        option(
-            "type",
-            "int8",
-            "int8 for the weights of layers and tables; float16 or bfloat16 for all constants",
-        ),
-        option("min-elements", "1024", "Smaller constants stay as they are"),
-    ],
-    ..Pass::new(
-        "quant-quantize-weights",
-        "Store weights in fewer bits, and widen them where they are used",
-        run,
-    )
-};
+pub static QUANTIZE_WEIGHTS: Pass<QuantizeWeights> =
+    Pass::new("Store weights in fewer bits, and widen them where they are used", run);
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let (name, least) = (step.text("type"), step.get::<usize>("min-elements")?);
-    let Some(dtype) =
-        [DType::I8, DType::F16, DType::BF16].into_iter().find(|dtype| dtype.to_string() == name)
-    else {
-        bail!("weights are stored as int8, float16 or bfloat16, not as `{name}`")
-    };
+#[derive(Clone)]
+pub struct QuantizeWeights {
+    /// `I8` for the weights of layers and tables; `F16` or `BF16` for all constants.
+    pub storage: DType,
+    pub min_elements: usize,
+}
+
+impl Default for QuantizeWeights {
+    fn default() -> Self {
+        Self { storage: DType::I8, min_elements: 1024 }
+    }
+}
+
+fn run(module: &mut Module, config: &Config<QuantizeWeights>, _: &mut Session) -> Result<()> {
+    let (dtype, least) = (config.storage, config.min_elements);
     for op in module.all_ops() {
         if module.is_erased(op) {
             continue;

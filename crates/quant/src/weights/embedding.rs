@@ -9,7 +9,6 @@ use crate::pairs::float_constant;
 use crate::precision::{self, Precision};
 
 pub static USE_EMBEDDING_LOOKUP: Pass = Pass::rewriting(
-    "tfl-use-embedding-lookup",
     "Read large float tables with the kernel that takes quantized rows",
     &[rewrites![look_up_rows: [GATHER, GATHER_ND]]],
 );

@@ -5,7 +5,7 @@ mod half;
 mod widen;
 
 use litesmith_ir::def::{QuantRule, assign_ports, types};
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Value, ensure};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Value, ensure};
 use litesmith_tensor::Granularity;
 use litesmith_tfl::ops::{
     BIDIRECTIONAL_SEQUENCE_LSTM, CUSTOM, EMBEDDING_LOOKUP, FULLY_CONNECTED, GATHER_ND, PRELU,
@@ -14,60 +14,55 @@ use rustc_hash::FxHashMap;
 
 pub use embedding::USE_EMBEDDING_LOOKUP;
 pub(crate) use half::in_half;
-pub use widen::WIDEN;
 pub(crate) use widen::can_widen_weights;
+pub use widen::{WIDEN, Widen};
 
+use crate::constants;
 use crate::grid::Format;
 use crate::integer::{gather_constants, recurrent};
 use crate::pairs::{self, float_constant, float_operands};
 use crate::precision::{Precision, Scales};
 use crate::stats_op::drop_ranges;
-use crate::{constants, option};
 
-pub static PREPARE_DYNAMIC_RANGE: Pass = Pass {
-    options: &[
-        option(
-            "enable-dynamic-range-per-channel-quantization",
-            "true",
-            "Give each output channel its own scale",
-        ),
-        option("min-elements-for-weights", "1024", "Smaller weights stay in float"),
-        option(
-            "int4-block-size",
-            "0",
-            "Give dense layers and tables 4-bit weights, with a scale for each such block",
-        ),
-        option("enable-float16-quantization", "false", "Store constants as float16 instead"),
-        option("min-elements-for-float16", "0", "Smaller constants stay in float32"),
-        option(
-            "enable-custom-op-quantization",
-            "",
-            "The weights of custom ops, as in `NAME=1-3` for operands 1 and 3",
-        ),
-    ],
-    ..Pass::new(
-        "tfl-prepare-quantize-dynamic-range",
-        "Mark the weights of ops with float activations for quantization",
-        run,
-    )
-};
+pub static PREPARE_DYNAMIC_RANGE: Pass<PrepareWeights> =
+    Pass::new("Mark the weights of ops with float activations for quantization", run);
+
+#[derive(Clone)]
+pub struct PrepareWeights {
+    pub per_tensor: bool,
+    pub min_weights: usize,
+    pub int4_block: usize,
+    pub float16: bool,
+    pub min_float16_elements: usize,
+    pub custom_op_weights: CustomOps<Vec<usize>>,
+}
+
+impl Default for PrepareWeights {
+    fn default() -> Self {
+        Self {
+            per_tensor: false,
+            min_weights: 1024,
+            int4_block: 0,
+            float16: false,
+            min_float16_elements: 0,
+            custom_op_weights: CustomOps::default(),
+        }
+    }
+}
 
 /// XNNPACK takes blocks of weights whose size is a multiple of this.
 const BLOCK: usize = 32;
 /// LiteRT's own kernel takes blocks only for this many outputs or more.
 const LEAST_BLOCKED_ROWS: usize = 4;
 
-/// A value for each of some custom ops, from `NAME=VALUE,…`.
-pub struct CustomOps<'a>(Vec<(&'a str, &'a str)>);
+/// A value for each of some custom ops, by their codes.
+#[derive(Clone, Default)]
+pub struct CustomOps<T>(pub Vec<(String, T)>);
 
-impl<'a> CustomOps<'a> {
-    pub fn parse(text: &'a str) -> Self {
-        Self(text.split(',').filter_map(|entry| entry.split_once('=')).collect())
-    }
-
-    pub fn setting(&self, module: &Module, op: Op) -> Option<&'a str> {
+impl<T> CustomOps<T> {
+    pub(crate) fn setting(&self, module: &Module, op: Op) -> Option<&T> {
         let code = module.attrs(op).get("custom_code").filter(|_| module.is(op, &CUSTOM))?.as_str()?;
-        self.0.iter().find(|(name, _)| *name == code).map(|&(_, value)| value)
+        self.0.iter().find(|(name, _)| name == code).map(|(_, value)| value)
     }
 }
 
@@ -103,22 +98,22 @@ struct Marker<'a> {
     per_channel: bool,
     least: usize,
     block: usize,
-    custom: CustomOps<'a>,
+    custom: &'a CustomOps<Vec<usize>>,
     marked: FxHashMap<(Value, Granularity), Value>,
 }
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn run(module: &mut Module, config: &Config<PrepareWeights>, session: &mut Session) -> Result<()> {
     drop_ranges(module);
     gather_constants(module, session)?;
-    if step.flag("enable-float16-quantization")? {
-        half::store_as_float16(module, step.get("min-elements-for-float16")?)?;
+    if config.float16 {
+        half::store_as_float16(module, config.min_float16_elements)?;
         return gather_constants(module, session);
     }
     let mut marker = Marker {
-        per_channel: step.flag("enable-dynamic-range-per-channel-quantization")?,
-        least: step.get("min-elements-for-weights")?,
-        block: step.get("int4-block-size")?,
-        custom: CustomOps::parse(step.text("enable-custom-op-quantization")),
+        per_channel: !config.per_tensor,
+        least: config.min_weights,
+        block: config.int4_block,
+        custom: &config.custom_op_weights,
         marked: FxHashMap::default(),
     };
     ensure!(marker.block.is_multiple_of(BLOCK), "`int4-block-size` must be a multiple of 32");
@@ -136,11 +131,8 @@ impl Marker<'_> {
             let data = module.operands(op).get(index).and_then(|&value| float_constant(module, value));
             data.is_some_and(|data| data.len() >= self.least.max(1))
         };
-        let listed = |indices: &str| {
-            indices.split('-').filter_map(|index| index.parse().ok()).filter(is_large).collect()
-        };
         let operands = match (self.custom.setting(module, op), module.def(op).quant) {
-            (Some(indices), _) => listed(indices),
+            (Some(indices), _) => indices.iter().copied().filter(is_large).collect(),
             (_, QuantRule::Lookup { table }) => vec![table],
             _ if module.is(op, &GATHER_ND) => vec![0],
             _ => of_kernel(module, op),

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
 use litesmith_ir::def::traits;
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{
-    Diagnostic, Meaning, Module, Op, Pass, Place, Result, Session, Severity, Signature, Step, Type, Value,
+    Config, Diagnostic, Meaning, Module, Op, Pass, Place, Result, Session, Severity, Signature, Type, Value,
     attrs,
 };
 use litesmith_ops::Cast;
@@ -15,20 +15,15 @@ use litesmith_tfl::ops::{
     PSEUDO_SPARSE_CONST, PSEUDO_SPARSE_QCONST, QUANTIZE,
 };
 
-use crate::{option, pairs};
+use crate::pairs;
 
-pub static WIDEN: Pass = Pass {
-    options: &[option(
-        "inputs-and-outputs",
-        "false",
-        "Also give float16 inputs and outputs the type float32",
-    )],
-    ..Pass::new(
-        "tfl-widen-to-float32",
-        "Turn half floats, and the sparse or integer weights of float layers, into float32",
-        run,
-    )
-};
+pub static WIDEN: Pass<Widen> =
+    Pass::new("Turn half floats, and the sparse or integer weights of float layers, into float32", run);
+
+#[derive(Clone, Default)]
+pub struct Widen {
+    pub inputs_and_outputs: bool,
+}
 
 const GELU_CUBIC: f64 = 0.044715;
 const HARD_SWISH_SLOPE: f64 = 1.0 / 6.0;
@@ -55,12 +50,12 @@ pub(crate) fn can_widen_weights(module: &Module) -> bool {
     !module.all_ops().into_iter().any(rounds_or_pins) && ends.all(|end| end.ty.quantization().is_none())
 }
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn run(module: &mut Module, config: &Config<Widen>, session: &mut Session) -> Result<()> {
     let widens_weights = can_widen_weights(module);
     for op in module.all_ops() {
         densify(module, op).map_err(|error| module.op(op).blame(error))?;
     }
-    let pinned = Pinned::of(module, step.flag("inputs-and-outputs")?, session);
+    let pinned = Pinned::of(module, config.inputs_and_outputs, session);
     for op in module.all_ops() {
         for value in module.defined_by(op).collect::<Vec<_>>() {
             let ty = module.ty(value);

@@ -1,7 +1,7 @@
 //! Putting the ranges that integer layers need into the module.
 
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Attr, Module, Op, Pass, Result, Session, Step, Type, Value, attrs};
+use litesmith_ir::{Attr, Config, Module, Op, Pass, Result, Session, Type, Value, attrs};
 use litesmith_stablehlo::builder::add;
 use litesmith_stablehlo::passes::ENTRY;
 use litesmith_tensor::{DType, Tensor};
@@ -10,28 +10,24 @@ use rustc_hash::FxHashMap;
 
 use super::call::{Kind, Method, calls, multiplies};
 use super::dialect::STATS;
-use crate::calibration::{NARROW_RANGES, Statistics, range_of_bytes};
+use crate::Context;
+use crate::calibration::{Statistics, range_of_bytes};
 use crate::grid::Range;
-use crate::option;
 use crate::pairs::{self, float_operands, float_results};
 
-pub static INSERT_AGGREGATORS: Pass = Pass {
-    options: &[
-        option("results", "true", "Also round the results of layers, which are otherwise float"),
-        option("clip", "true", "As for `tfl-choose-ranges`"),
-    ],
-    ..Pass::new(
-        "quant-insert-custom-aggregation-ops",
-        "Put an aggregator on the activations of each integer layer, with its range if there are statistics",
-        insert,
-    )
-};
-
-pub static AGGREGATORS_TO_STATS: Pass = Pass::new(
-    "quant-convert-tf-custom-aggregator-op-to-quant-stats",
-    "Turn each aggregator that has a range into `quantization.stats`",
-    to_stats,
+pub static INSERT_AGGREGATORS: Pass<InsertAggregators, Context> = Pass::new(
+    "Put an aggregator on the activations of each integer layer, with its range if there are statistics",
+    insert,
 );
+
+#[derive(Clone, Default)]
+pub struct InsertAggregators {
+    pub float_results: bool,
+    pub keeps_extremes: bool,
+}
+
+pub static AGGREGATORS_TO_STATS: Pass =
+    Pass::new("Turn each aggregator that has a range into `quantization.stats`", to_stats);
 
 /// The number of the method that takes minimum and maximum.
 const MIN_MAX: i32 = 1;
@@ -43,10 +39,10 @@ struct Inserter<'s> {
     ranges: FxHashMap<Value, Option<Range>>,
 }
 
-fn insert(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let clips = step.flag("clip")? && !session.is_disabled(NARROW_RANGES);
-    let rounds_results = step.flag("results")?;
-    let statistics = session.provided::<Statistics>().map(|statistics| &*statistics);
+fn insert(module: &mut Module, config: &Config<InsertAggregators>, context: &mut Context) -> Result<()> {
+    let clips = !config.keeps_extremes;
+    let rounds_results = !config.float_results;
+    let statistics = context.statistics.as_ref();
     let mut inserter = Inserter { statistics, clips, ranges: FxHashMap::default() };
     let mut shared: FxHashMap<(Value, bool), Value> = FxHashMap::default();
     for call in calls(module) {
@@ -99,7 +95,7 @@ impl Inserter<'_> {
     }
 }
 
-fn to_stats(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn to_stats(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     let is_aggregator = |&op: &Op| module.is(op, &CUSTOM_AGGREGATOR);
     for op in Vec::from_iter(module.all_ops().into_iter().filter(is_aggregator)) {
         let bound = |name| module.attrs(op).get(name).and_then(Attr::as_float).map(|bound| bound as f32);

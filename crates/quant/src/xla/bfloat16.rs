@@ -9,7 +9,6 @@ use litesmith_stablehlo::passes::{
 use litesmith_tf::ops::{CAST, CONST};
 
 pub static CALLS_TO_BFLOAT16: Pass = Pass::new(
-    "tf-stablehlo-convert-xla-call-module-op-to-bfloat16",
     "Compute in bfloat16 inside each XlaCallModule, and cast at its edges",
     |module, _, session| {
         for_each_call(module, &mut |module, call| narrow_call(module, call, session.registry))

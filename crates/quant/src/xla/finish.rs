@@ -1,6 +1,6 @@
 //! Turning the casts that mark grids into StableHLO's own ops, or dropping them.
 
-use litesmith_ir::{Attr, Module, Op, Pass, Place, Result, Session, Step, Type, attrs};
+use litesmith_ir::{Attr, Config, Module, Op, Pass, Place, Result, Session, Type, attrs};
 use litesmith_stablehlo::builder::{add, builder};
 use litesmith_stablehlo::ops::{CONSTANT, UNIFORM_DEQUANTIZE, UNIFORM_QUANTIZE};
 use litesmith_tensor::Tensor;
@@ -11,7 +11,6 @@ use crate::constants;
 use crate::pairs::{self, VOLATILE, float_constant};
 
 pub static POST_QUANTIZE: Pass = Pass::new(
-    "tf-stablehlo-post-quantize",
     "Drop the casts that no op took up, store weights as integers, and turn the rest into StableHLO",
     run,
 );
@@ -19,7 +18,7 @@ pub static POST_QUANTIZE: Pass = Pass::new(
 /// The quantized constants of each function and type, with the real data of each.
 type Stored = FxHashMap<(Option<Op>, Type), Vec<(Tensor, Op)>>;
 
-fn run(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     module.all_ops().into_iter().for_each(|op| drop_unused_pair(module, op));
     module.erase_dead_ops(module.root());
     let mut stored = Stored::default();

@@ -3,7 +3,7 @@
 use litesmith_ir::dialects::func;
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{
-    Attr, Error, Module, Op, Pass, Place, Result, Session, Step, Value, ValueMap, attrs, error,
+    Attr, Config, Error, Module, Op, Pass, Place, Result, Session, Value, ValueMap, attrs, error,
 };
 use litesmith_stablehlo::spot::moves_values;
 use litesmith_tensor::Granularity;
@@ -14,13 +14,10 @@ use super::call::{Functions, Kind, METHOD, Method, calls};
 use super::dialect::{DCAST, QCAST};
 use crate::pairs::{self, float_operands, float_results};
 
-pub static QUANTIZE: Pass = Pass::new(
-    "tf-stablehlo-quantize",
-    "Give lifted functions, and the ops that move their values, quantized types",
-    run,
-);
+pub static QUANTIZE: Pass =
+    Pass::new("Give lifted functions, and the ops that move their values, quantized types", run);
 
-fn run(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     let (mut functions, mut faults) = (Functions::of(module), Vec::new());
     let (mut fused, mut replaced) = (Vec::new(), Vec::new());
     for call in calls(module) {

@@ -1,7 +1,7 @@
 //! Lifting each quantizable spot into a function of its own.
 
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Attr, Attrs, Module, Op, Pass, Place, Result, Session, Step, Type, ValueMap, attrs};
+use litesmith_ir::{Attr, Attrs, Config, Module, Op, Pass, Place, Result, Session, Type, ValueMap, attrs};
 use litesmith_stablehlo::meaning::{convolution, dot};
 use litesmith_stablehlo::ops::{CONVOLUTION, DOT, DYNAMIC_BROADCAST_IN_DIM, DYNAMIC_SLICE, GATHER};
 use litesmith_stablehlo::passes::{ENTRY, FROM_PROGRAM, MODULE_ATTRS};
@@ -13,12 +13,11 @@ use super::call::{Functions, GEOMETRY, calls, word_for};
 use crate::pairs::{float_constant, is_float};
 
 pub static LIFT_SPOTS: Pass = Pass::new(
-    "tf-stablehlo-lift-quantizable-spots-as-functions",
     "Move each product, convolution and lookup, with its bias and activation, into a function",
     run,
 );
 
-fn run(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     let known = Functions::of(module);
     let lifted: FxHashSet<Op> =
         calls(module).into_iter().filter_map(|call| known.called_by(module, call)).collect();

@@ -1,23 +1,24 @@
 //! Choosing the method of each lifted call, with a reason for each layer that gets less than the mode asks for.
 
-use litesmith_ir::{Diagnostic, Module, Op, Pass, Result, Session, Step, Value, error};
+use litesmith_ir::{Config, Diagnostic, Module, Op, Pass, Result, Value, error};
 use litesmith_stablehlo::meaning::{Gather, dot};
 use litesmith_stablehlo::ops::{CONVOLUTION, GATHER};
 use litesmith_stablehlo::spot::{Channels, LEAST_WEIGHTS};
 
 use super::call::{Functions, Kind, METHOD, Method, Scaling, calls, is_lifted, multiplies};
+use crate::Context;
 use crate::calibration::Statistics;
-use crate::option;
 use crate::pairs::float_constant;
 use crate::precision::{Precision, Scales};
 
-pub static PLAN_PRECISION: Pass = Pass {
-    options: &[
-        option("weights-only", "false", "Keep float activations, unless a recipe says otherwise"),
-        option("computed-weights", "true", "Also quantize the products of two activations"),
-    ],
-    ..Pass::new("stablehlo-plan-precision", "Give each lifted call its method of quantization", run)
-};
+pub static PLAN_PRECISION: Pass<PlanLayers, Context> =
+    Pass::new("Give each lifted call its method of quantization", run);
+
+#[derive(Clone, Default)]
+pub struct PlanLayers {
+    pub weights_only: bool,
+    pub only_constant_weights: bool,
+}
 
 /// More products of two bytes could overflow a sum of 32 bits.
 const MOST_TERMS: usize = 1 << 15;
@@ -29,12 +30,12 @@ struct Planner<'s> {
     takes_computed_weights: bool,
 }
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn run(module: &mut Module, config: &Config<PlanLayers>, context: &mut Context) -> Result<()> {
     let planner = Planner {
         functions: Functions::of(module),
-        usual: if step.flag("weights-only")? { Precision::WeightsOnly } else { Precision::Int8 },
-        takes_computed_weights: step.flag("computed-weights")?,
-        statistics: session.provided::<Statistics>().map(|statistics| &*statistics),
+        usual: if config.weights_only { Precision::WeightsOnly } else { Precision::Int8 },
+        takes_computed_weights: !config.only_constant_weights,
+        statistics: context.statistics.as_ref(),
     };
     let mut has_work = false;
     for call in calls(module) {
@@ -44,7 +45,7 @@ fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
     }
     if !has_work {
         let help = "weights must be constants of the program, not its arguments: export a function that closes over them";
-        session.remarks.push(Diagnostic {
+        context.session.remarks.push(Diagnostic {
             help: Some(help.into()),
             ..Diagnostic::warning("no layer of the program was quantized")
         });

@@ -1,7 +1,7 @@
 //! Turning ranges into grids, and giving one to each value whose grid follows from them.
 
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Module, Op, Pass, PassOption, Result, Session, Step, Value, attrs, ensure};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Value, attrs, ensure};
 use litesmith_stablehlo::meaning::dot;
 use litesmith_stablehlo::ops::{CONSTANT, CONVOLUTION, REDUCE_WINDOW};
 use litesmith_stablehlo::spot::{Spot, is_layer, moves_values, sums_grid};
@@ -13,25 +13,25 @@ use super::weights::Marker;
 use crate::grid::{Format, Range};
 use crate::integer::LARGEST_BIAS;
 use crate::pairs::{self, float_constant, float_operands, grid_after, grid_before};
-use crate::{constants, option, stats_op};
+use crate::{constants, stats_op};
 
-pub(super) const PER_CHANNEL: PassOption = option(
-    "enable-per-channel-quantized-weight",
-    "true",
-    "Give each output channel of the weights its own scale",
-);
+pub static PREPARE_QUANTIZE: Pass<PrepareFunctions> =
+    Pass::new("Turn ranges into pairs of casts, and mark weights and biases", run);
 
-pub static PREPARE_QUANTIZE: Pass = Pass {
-    options: &[PER_CHANNEL, option("bit-width", "8", "The bits of activations, from 2 to 8")],
-    ..Pass::new(
-        "tf-stablehlo-prepare-quantize",
-        "Turn ranges into pairs of casts, and mark weights and biases",
-        run,
-    )
-};
+#[derive(Clone)]
+pub struct PrepareFunctions {
+    pub per_tensor: bool,
+    pub bits: u32,
+}
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let (bits, per_channel) = (step.get("bit-width")?, step.flag(PER_CHANNEL.name)?);
+impl Default for PrepareFunctions {
+    fn default() -> Self {
+        Self { per_tensor: false, bits: 8 }
+    }
+}
+
+fn run(module: &mut Module, config: &Config<PrepareFunctions>, _: &mut Session) -> Result<()> {
+    let (bits, per_channel) = (config.bits, !config.per_tensor);
     ensure!((2..=8).contains(&bits), "activations have from 2 to 8 bits");
     calls(module).into_iter().for_each(|call| adopt_constants(module, call));
     for op in module.all_ops() {

@@ -1,6 +1,6 @@
 //! Marking weights with their grids.
 
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Value, ensure, error};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Value, ensure, error};
 use litesmith_stablehlo::spot::Channels;
 use litesmith_tensor::{Granularity, Quantization, Tensor};
 use rustc_hash::FxHashMap;
@@ -11,13 +11,10 @@ use crate::constants;
 use crate::grid::Format;
 use crate::pairs::{self, float_constant};
 
-pub static INSERT_WEIGHT_PARAM: Pass = Pass::new(
-    "tf-stablehlo-insert-weight-param",
-    "Mark the weights of the calls whose method is `weight_only_ptq` with their grids",
-    run,
-);
+pub static INSERT_WEIGHT_PARAM: Pass =
+    Pass::new("Mark the weights of the calls whose method is `weight_only_ptq` with their grids", run);
 
-fn run(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     let (functions, mut marker) = (Functions::of(module), Marker::new(Pair::Lasting));
     let mut is_only_weights = FxHashMap::default();
     for call in calls(module) {

@@ -3,7 +3,7 @@
 mod widen;
 
 use litesmith_ir::rewrite::{Driver, Match, OrMiss, Rewrite, Rewriter, expect, require};
-use litesmith_ir::{Error, Module, Op, Pass, PassOption, Pipeline, Result, Session, Step, rewrites};
+use litesmith_ir::{Config, Error, Module, Op, Pass, Pipeline, Result, Session, rewrites};
 use litesmith_tf::dialects::device::{
     CLUSTER, CLUSTER_FUNC, LAUNCH, REPLICATE, interleave, replica_operands,
 };
@@ -20,19 +20,15 @@ const SETUP: [&str; 2] = ["tf.ConfigureDistributedTPU", "tf.ShutdownDistributedT
 const ONLY_ON_TPUS: [&str; 6] =
     ["TPU", "Infeed", "Outfeed", "CrossReplicaSum", "CollectivePermute", "tf.AllToAll"];
 
-pub static TO_CPU: Pass = Pass {
-    options: &[PassOption {
-        name: "keep-batching",
-        default: "false",
-        about: "Leave each `tf.BatchFunction` as it is",
-    }],
+pub static TO_CPU: Pass<ToCpu> = Pass {
     rewrites: &[REWRITES],
-    ..Pass::new(
-        "quant-convert-tpu-model-to-cpu",
-        "Rewrite a model that was exported for TPUs to run on a CPU",
-        to_cpu,
-    )
+    ..Pass::new("Rewrite a model that was exported for TPUs to run on a CPU", to_cpu)
 };
+
+#[derive(Clone, Default)]
+pub struct ToCpu {
+    pub keeps_batching: bool,
+}
 
 static REWRITES: &[Rewrite] = rewrites![
     drop_tpu_edge: [TPU_REPLICATED_INPUT, TPU_REPLICATED_OUTPUT, XLA_SHARDING],
@@ -50,30 +46,18 @@ pub fn is_for_tpu(module: &Module) -> bool {
     module.all_ops().into_iter().any(|op| signs.contains(&module.def(op)))
 }
 
-/// Adds the move to a CPU if the module needs it, and returns the passes to run once its weights are constants.
-pub fn add_move_to_cpu(pipeline: &mut Pipeline, module: &Module) -> &'static [&'static Pass] {
-    static WHEN_FROZEN: &[&Pass] = &[&WIDEN_BF16];
-    if !is_for_tpu(module) {
-        return &[];
-    }
-    pipeline.add(&[&TO_CPU]);
-    WHEN_FROZEN
-}
-
-fn to_cpu(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn to_cpu(module: &mut Module, config: &Config<ToCpu>, session: &mut Session) -> Result<()> {
     let is_single = |op| module.op(op).int("num_replicas").is_ok_and(|replicas| replicas == 1);
     let has_one_replica = all_of(module, &TPU_REPLICATE_METADATA).into_iter().all(is_single)
         && all_of(module, &REPLICATE).is_empty();
     if !has_one_replica {
-        let mut replication = Pipeline::default();
-        replication.add(&[&MERGE_ISLANDS, &FORM_CLUSTERS]);
-        replication.run(module, session)?;
+        Pipeline::of(&[&MERGE_ISLANDS, &FORM_CLUSTERS]).run(module, session)?;
         all_of(module, &REPLICATE)
             .into_iter()
             .rev()
             .try_for_each(|replicate| run_in_turn(module, replicate))?;
     }
-    let keeps_batching = step.flag("keep-batching")?;
+    let keeps_batching = config.keeps_batching;
     for op in module.all_ops().into_iter().rev() {
         let (def, operands) = (module.def(op), module.operands(op).to_vec());
         clear_placement(module, op);
@@ -96,7 +80,7 @@ fn to_cpu(module: &mut Module, step: &Step, session: &mut Session) -> Result<()>
             module.replace_op(op, &[*summand]);
         }
     }
-    Driver::new(step.pass.rewrites).with_constants(&CONST).without_folding().run(module, session)?;
+    Driver::new(config.rewrites).with_constants(&CONST).without_folding().run(module, session)?;
     let left = module.all_ops().into_iter().map(|op| module.op(op));
     let left = left.filter(|op| ONLY_ON_TPUS.iter().any(|part| op.name().contains(part)));
     Error::collect(left.map(|op| op.error("runs only on a TPU").help("export the model again without it")))

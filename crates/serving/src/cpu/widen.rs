@@ -10,10 +10,9 @@ use litesmith_tf::ops::{BITCAST, CAST, CONST};
 pub static WIDEN_BF16: Pass = Pass {
     rewrites: &[rewrites![skip_bf16: [CAST], compute_in_f32: []]],
     ..Pass::new(
-        "quant-cast-bf16-ops-to-f32",
         "Compute bfloat16 ops in float32, and keep the types of signatures and variables",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).with_constants(&CONST).without_folding().run(module, session)
+        |module, config, session| {
+            Driver::new(config.rewrites).with_constants(&CONST).without_folding().run(module, session)
         },
     )
 };

@@ -10,10 +10,9 @@ use crate::walk::device_or_default;
 pub static FUSE_KERNELS: Pass = Pass {
     rewrites: &[rewrites![fuse_cpu_kernel: [BIAS_ADD]]],
     ..Pass::new(
-        "tf-fused-kernel-matcher",
         "Fuse each bias and activation into the convolution or the product before it",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).run_once(module, session);
+        |module, config, session| {
+            Driver::new(config.rewrites).run_once(module, session);
             Ok(())
         },
     )

@@ -2,38 +2,16 @@
 
 use litesmith_ir::dialects::func;
 use litesmith_ir::{
-    Attr, Attrs, Block, Location, Module, Op, OpDef, PassOption, Place, Registry, Result, Session, Step,
-    Type, Value,
+    Attr, Attrs, Block, Location, Module, Op, OpDef, Place, Registry, Result, Session, Type, Value,
 };
 use litesmith_tf::ops::is_reference;
 use litesmith_tf::schema::Schemas;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ToTfrt;
 use super::body::Body;
 use super::dialects::{basic, chain_type, fallback, tensor_type};
 use crate::effects::Effects;
-
-const fn option(name: &'static str, default: &'static str, about: &'static str) -> PassOption {
-    PassOption { name, default, about }
-}
-
-pub const THRESHOLD: PassOption =
-    option("tfrt-cost-threshold", "1", "The cost above which an op may get a thread of its own");
-pub const MERGE_STREAMS: PassOption = option(
-    "tfrt-merge-inter-dependent-streams",
-    "false",
-    "Let the runtime merge sequences of ops that wait for each other",
-);
-pub const PARALLEL_LOOPS: PassOption = option(
-    "enable-while-parallel-iterations",
-    "false",
-    "Keep each loop's `parallel_iterations`, in place of 1",
-);
-pub const TARGET_GPU: PassOption = option("target-gpu", "false", "Run ops on GPUs with fallback kernels too");
-pub const TARGET_TPU: PassOption =
-    option("target-tpurt", "false", "Accepted for scripts: ops on TPUs always get fallback kernels");
-pub const CORE_SELECTOR: PassOption =
-    option("tpu-use-core-selector", "true", "Accepted for scripts: no op is given a TPU core");
 
 /// What the lowering of all functions shares.
 pub struct Lowering<'m> {
@@ -51,15 +29,15 @@ pub struct Lowering<'m> {
     names: FxHashSet<String>,
 }
 
-pub fn lower(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+pub fn lower(module: &mut Module, settings: &ToTfrt, session: &mut Session) -> Result<()> {
     let mut lowering = Lowering {
         source: module,
         target: Module::new(),
         effects: Effects::of(module),
         schemas: Schemas::of(module),
         registry: session.registry,
-        keeps_parallel_iterations: step.flag(PARALLEL_LOOPS.name)?,
-        uses_fallback_on_gpus: step.flag(TARGET_GPU.name)?,
+        keeps_parallel_iterations: settings.keeps_parallel_iterations,
+        uses_fallback_on_gpus: settings.uses_fallback_on_gpus,
         kernels: Vec::new(),
         wrappers: FxHashMap::default(),
         names: module.symbols().into_keys().collect(),
@@ -78,8 +56,8 @@ pub fn lower(module: &mut Module, step: &Step, session: &mut Session) -> Result<
     lowering.create_kernels();
     let mut target = lowering.target;
     *target.attrs_mut(target.root()) = (module.attrs(module.root()).clone())
-        .with("tfrt.cost_threshold", step.get::<i64>(THRESHOLD.name)?)
-        .with("tfrt.merge_inter_dependent_streams", step.flag(MERGE_STREAMS.name)?);
+        .with("tfrt.cost_threshold", settings.cost_threshold)
+        .with("tfrt.merge_inter_dependent_streams", settings.merges_streams);
     *module = target;
     Ok(())
 }

@@ -12,88 +12,81 @@ mod saved_model;
 pub use fuse::FUSE_KERNELS;
 use litesmith_ir::passes::INLINE;
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Module, Pass, PassOption, Pipeline, Result, Session, Step};
+use litesmith_ir::{Config, Module, Pass, Pipeline, Result, Session};
 use litesmith_tf::executor::{GRAPH_PRUNING, TO_FUNCTIONAL};
 use litesmith_tf::import::values::{element_type, type_code};
 use litesmith_tf::ops;
 use litesmith_tf::passes::{
     CONTROL_FLOW, CONTROL_FLOW_TO_FUNCTIONS, VARIABLES, give_regions, replace_reference_variables,
 };
-use lower::{CORE_SELECTOR, MERGE_STREAMS, PARALLEL_LOOPS, TARGET_GPU, TARGET_TPU, THRESHOLD};
-use saved_model::{FUSE, HOIST};
 
 use crate::identities::PROPAGATE;
 use crate::walk::all_of;
 
-const OPTIMIZE: PassOption = PassOption {
-    name: "enable-optimizer",
-    default: "false",
-    about: "Fuse kernels, drop unused loop values and decided branches, and inline what loops call",
-};
-const DECOMPOSE: PassOption = PassOption {
-    name: "decompose-resource-ops",
-    default: "false",
-    about: "Spell gathers and updates of variables as reads and assignments",
-};
+pub static LOWER: Pass<ToTfrt> = Pass::new(
+    "Lower TensorFlow's ops to TFRT's fallback kernels and control flow",
+    |module, config, session| lower::lower(module, config, session),
+);
 
-pub static LOWER: Pass = Pass {
-    options: &[THRESHOLD, MERGE_STREAMS, PARALLEL_LOOPS, TARGET_GPU, TARGET_TPU, CORE_SELECTOR],
-    ..Pass::new(
-        "tf-to-tfrt",
-        "Lower TensorFlow's ops to TFRT's fallback kernels and control flow",
-        lower::lower,
-    )
-};
+#[derive(Clone)]
+pub struct ToTfrt {
+    pub cost_threshold: i64,
+    pub merges_streams: bool,
+    pub keeps_parallel_iterations: bool,
+    pub uses_fallback_on_gpus: bool,
+}
 
-pub static LOWER_SAVED_MODEL: Pass = Pass {
-    options: &[HOIST, FUSE],
-    ..Pass::new(
-        "tfrt-lower-tf-savedmodel",
-        "Name functions as they are exported, and hoist invariant work",
-        saved_model::lower,
-    )
-};
+impl Default for ToTfrt {
+    fn default() -> Self {
+        Self {
+            cost_threshold: 1,
+            merges_streams: false,
+            keeps_parallel_iterations: false,
+            uses_fallback_on_gpus: false,
+        }
+    }
+}
 
-pub static PIPELINE: Pass = Pass {
-    options: &[
-        OPTIMIZE,
-        DECOMPOSE,
-        HOIST,
-        FUSE,
-        THRESHOLD,
-        MERGE_STREAMS,
-        PARALLEL_LOOPS,
-        TARGET_GPU,
-        TARGET_TPU,
-        CORE_SELECTOR,
-    ],
-    ..Pass::new("tf-executor-to-tfrt-pipeline", "Lower a graph or a SavedModel to TFRT", run_pipeline)
-};
+pub static LOWER_SAVED_MODEL: Pass<LowerSavedModel> =
+    Pass::new("Name functions as they are exported, and hoist invariant work", |module, config, _| {
+        saved_model::lower(module, config)
+    });
 
-fn run_pipeline(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let run = |passes: &[&'static Pass], module: &mut Module, session: &mut Session| {
-        let mut pipeline = Pipeline::default();
-        pipeline.add(passes);
-        pipeline.run(module, session)
-    };
-    run(&[&GRAPH_PRUNING, &TO_FUNCTIONAL], module, session)?;
+#[derive(Clone, Default)]
+pub struct LowerSavedModel {
+    pub hoists: bool,
+    pub fetches_singly: bool,
+}
+
+pub static PIPELINE: Pass<TfrtPipeline> = Pass::new("Lower a graph or a SavedModel to TFRT", run_pipeline);
+
+#[derive(Clone, Default)]
+pub struct TfrtPipeline {
+    pub optimizes: bool,
+    pub decomposes_resource_ops: bool,
+    pub saved_model: LowerSavedModel,
+    pub lowering: ToTfrt,
+}
+
+fn run_pipeline(module: &mut Module, config: &Config<TfrtPipeline>, session: &mut Session) -> Result<()> {
+    Pipeline::of(&[&GRAPH_PRUNING, &TO_FUNCTIONAL]).run(module, session)?;
     replace_references(module)?;
-    let (optimizes, mut rewrites) = (step.flag(OPTIMIZE.name)?, Vec::new());
+    let (optimizes, mut rewrites) = (config.optimizes, Vec::new());
     if optimizes {
         let symbols = module.symbols();
         module.all_ops().into_iter().try_for_each(|op| give_regions(module, op, &symbols).map(drop))?;
         rewrites.push(CONTROL_FLOW);
     }
-    rewrites.extend(step.flag(DECOMPOSE.name)?.then_some(VARIABLES));
-    run(&[&INLINE, &PROPAGATE], module, session)?;
+    rewrites.extend(config.decomposes_resource_ops.then_some(VARIABLES));
+    Pipeline::of(&[&INLINE, &PROPAGATE]).run(module, session)?;
     Driver::new(&rewrites).with_constants(&ops::CONST).without_folding().run(module, session)?;
     if optimizes {
-        run(&[&FUSE_KERNELS], module, session)?;
+        Pipeline::of(&[&FUSE_KERNELS]).run(module, session)?;
     }
-    run(&[&CONTROL_FLOW_TO_FUNCTIONS], module, session)?;
-    saved_model::lower(module, step, session)?;
-    lower::lower(module, step, session)?;
-    if optimizes { run(&[&INLINE], module, session) } else { Ok(()) }
+    Pipeline::of(&[&CONTROL_FLOW_TO_FUNCTIONS]).run(module, session)?;
+    saved_model::lower(module, &config.saved_model)?;
+    lower::lower(module, &config.lowering, session)?;
+    if optimizes { Pipeline::of(&[&INLINE]).run(module, session) } else { Ok(()) }
 }
 
 fn replace_references(module: &mut Module) -> Result<()> {

@@ -1,28 +1,16 @@
 //! From the `tf_saved_model` dialect to plain functions, which the runtime finds by their names.
 
-use litesmith_ir::{
-    Attr, Attrs, Error, INITIALIZER, Module, Op, PassOption, Place, Result, Session, Signature, Step,
-};
+use litesmith_ir::{Attr, Attrs, Error, INITIALIZER, Module, Op, Place, Result, Signature};
 use litesmith_tf::dialects::saved_model::SESSION_INITIALIZER;
 use rustc_hash::FxHashSet;
 
+use super::LowerSavedModel;
 use super::hoist::hoist;
 use crate::walk::{all_of, callee_names};
 
 const PREFIX: &str = "tf_saved_model.";
 
-pub const HOIST: PassOption = PassOption {
-    name: "hoist-invariant-ops",
-    default: "false",
-    about: "Move what is the same in every call into `_tfrt_resource_init`",
-};
-pub const FUSE: PassOption = PassOption {
-    name: "fuse-get-resource-ops",
-    default: "true",
-    about: "Fetch a function's hoisted values with one op for each device",
-};
-
-pub fn lower(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
+pub fn lower(module: &mut Module, settings: &LowerSavedModel) -> Result<()> {
     let bound = module
         .ops_in(module.top())
         .filter(|&op| module.def(op).name.starts_with(PREFIX) && !module.is(op, &SESSION_INITIALIZER));
@@ -41,8 +29,8 @@ pub fn lower(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
         module.functions().into_iter().filter(|&function| module.attrs(function).get(INITIALIZER).is_some());
     let initializers: Vec<Op> = listed.chain(marked).collect();
     lists.into_iter().for_each(|list| module.erase(list));
-    if step.flag(HOIST.name)? {
-        hoist(module, &initializers, step.flag(FUSE.name)?);
+    if settings.hoists {
+        hoist(module, &initializers, !settings.fetches_singly);
     }
     // Loading is fastest where every op may get a thread.
     initializers.into_iter().for_each(|function| module.set_attr(function, "tfrt.cost_threshold", 1i64));

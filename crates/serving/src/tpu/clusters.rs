@@ -12,11 +12,10 @@ use super::replicate;
 use crate::effects::{Between, Effects};
 use crate::walk::{all_of, device_of, is_within, reachable, sort, with_nested};
 
-pub static FORM_CLUSTERS: Pass = Pass::new(
-    "tf-tpu-cluster-formation",
-    "Gather the ops of each TPU cluster into one op, and replicate it",
-    |module, _, _| form_all(module),
-);
+pub static FORM_CLUSTERS: Pass =
+    Pass::new("Gather the ops of each TPU cluster into one op, and replicate it", |module, _, _| {
+        form_all(module)
+    });
 
 struct Group {
     name: String,

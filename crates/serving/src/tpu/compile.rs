@@ -3,46 +3,42 @@
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::text::{self, PrintOptions};
 use litesmith_ir::{
-    Attr, Attrs, DYNAMIC, Module, Op, OpDef, Pass, PassOption, Place, Registry, Result, Session, Step, Type,
-    Value, attrs, bail, ensure, error,
+    Attr, Attrs, Config, DYNAMIC, Module, Op, OpDef, Pass, Place, Registry, Result, Session, Type, Value,
+    attrs, bail, ensure, error,
 };
 use litesmith_tensor::DType;
 use litesmith_tf::dialects::device::{CLUSTER_FUNC, LAUNCH, PARALLEL_EXECUTE, REPLICATE, RETURN};
 use litesmith_tf::export::VERSIONS;
 use litesmith_tf::ops;
 
-use super::devices::{Hosts, LOCAL_CORES, Placement};
+use super::devices::{Hosts, Placement};
 use super::marks::{self, STATUS_OF, cluster_of};
 use super::metadata;
 use crate::walk::{Symbols, all_of, body_of, reachable, yield_also};
 
-const AS_TEXT: &str = "tpu-compile-metadata-debug";
 /// What a replicate calls the core of each replica, and its host.
 const ALIASES: [&str; 2] = ["TPU_REPLICATED_CORE_0", "TPU_REPLICATED_HOST_0"];
 /// The strings that name a compiled program.
 const KEY_LENGTH: i64 = 3;
 
-pub static REWRITE: Pass = Pass {
-    options: &[
-        LOCAL_CORES,
-        PassOption { name: AS_TEXT, default: "false", about: "Write the metadata as text, to read it" },
-    ],
-    ..Pass::new(
-        "tf-tpu-rewrite",
-        "Replace each outlined TPU cluster by ops that compile and execute it",
-        rewrite_all,
-    )
-};
+pub static REWRITE: Pass<RewriteClusters> =
+    Pass::new("Replace each outlined TPU cluster by ops that compile and execute it", rewrite_all);
 
-fn rewrite_all(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+#[derive(Clone, Default)]
+pub struct RewriteClusters {
+    pub local_cores: usize,
+    pub writes_text: bool,
+}
+
+fn rewrite_all(module: &mut Module, config: &Config<RewriteClusters>, session: &mut Session) -> Result<()> {
     let mut clusters = all_of(module, &CLUSTER_FUNC);
     clusters.iter().try_for_each(|&op| marks::check(module.op(op)))?;
     clusters.retain(|&op| marks::device_type(module.op(op)) == Some("TPU"));
     let compiler = Compiler {
-        hosts: Hosts::of(module, step)?,
+        hosts: Hosts::of(module, config.local_cores)?,
         symbols: module.symbols(),
         registry: session.registry,
-        writes_text: step.flag(AS_TEXT)?,
+        writes_text: config.writes_text,
     };
     let results = all_of(module, &ops::TPU_COMPILATION_RESULT);
     for cluster in clusters {

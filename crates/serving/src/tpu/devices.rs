@@ -2,15 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use litesmith_ir::{Attr, Module, OpRef, PassOption, Result, Step, ensure, error};
+use litesmith_ir::{Attr, Module, OpRef, Result, ensure, error};
 use litesmith_tf::proto;
 use prost::Message;
 
-pub const LOCAL_CORES: PassOption = PassOption {
-    name: "local-tpu-cores",
-    default: "0",
-    about: "The TPU cores of the one host, for a module that does not list its devices in `tf.devices`",
-};
 const MOST_LOCAL_CORES: usize = 1 << 12;
 /// A core has three coordinates for its chip, and one on it.
 const RANK: usize = 4;
@@ -45,8 +40,8 @@ pub struct Placement {
 }
 
 impl Hosts {
-    pub fn of(module: &Module, step: &Step) -> Result<Self> {
-        let cores: usize = step.get(LOCAL_CORES.name)?;
+    /// With `cores`, there is one local host that has so many.
+    pub fn of(module: &Module, cores: usize) -> Result<Self> {
         ensure!(cores <= MOST_LOCAL_CORES, "no host has {cores} TPU cores");
         if cores > 0 {
             let prefix = "/job:localhost/replica:0/task:0".into();
@@ -72,8 +67,7 @@ impl Hosts {
 
     pub fn place(&self, cluster: OpRef, replicas: usize) -> Result<Placement> {
         let first = self.0.first().ok_or_else(|| {
-            error!("the module's `tf.devices` lists no TPU_SYSTEM")
-                .help(format!("add the option `{}=N`", LOCAL_CORES.name))
+            error!("the module's `tf.devices` lists no TPU_SYSTEM").help("add the option `local-tpu-cores=N`")
         })?;
         let topology = cluster.attr("topology").and_then(Attr::as_bytes);
         let topology = topology.ok_or_else(|| error!("the attribute `topology` must be a string"))?;

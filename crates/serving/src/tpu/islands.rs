@@ -12,16 +12,12 @@ use super::marks::{STATUS_OF, cluster_of};
 use crate::effects::{Between, Effects, Order};
 use crate::walk::{all_of, body_of, contents, inputs};
 
-pub static MERGE_ISLANDS: Pass = Pass::new(
-    "tf-executor-tpu-v1-island-coarsening",
-    "Merge the islands of each TPU cluster into one",
-    |module, _, _| {
+pub static MERGE_ISLANDS: Pass =
+    Pass::new("Merge the islands of each TPU cluster into one", |module, _, _| {
         graphs(module).into_iter().try_for_each(|graph| merge_clusters(module, body_of(module, graph)))
-    },
-);
+    });
 
 pub static BREAK_UP_ISLANDS: Pass = Pass::new(
-    "tf-executor-break-up-islands",
     "Give each op an island of its own, with control edges where effects must keep their order",
     |module, _, _| {
         let effects = Effects::of(module);

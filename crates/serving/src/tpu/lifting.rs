@@ -18,7 +18,6 @@ use crate::walk::{Symbols, all_of, body_of, contents, is_within, reachable, sour
 const DEEPEST_NESTING: usize = 64;
 
 pub static LIFT_RESOURCES: Pass = Pass::new(
-    "tf-resource-op-lifting",
     "Read variables before each cluster and assign them after it, also through loops and branches",
     |module, _, session| {
         let (symbols, clusters) = (module.symbols(), all_of(module, &CLUSTER));

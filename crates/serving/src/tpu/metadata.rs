@@ -23,10 +23,8 @@ const STEP_MARKERS: [&str; 4] = [
     "STEP_MARK_AT_SECOND_LEVEL_WHILE_LOOP",
 ];
 
-pub static IDENTIFY_SHARDING: Pass = Pass::new(
-    "tf-tpu-sharding-identification",
-    "Put the inputs and outputs of each cluster on its one core",
-    |module, _, _| {
+pub static IDENTIFY_SHARDING: Pass =
+    Pass::new("Put the inputs and outputs of each cluster on its one core", |module, _, _| {
         let whole = Sharding { kind: 1, dimensions: vec![1], devices: vec![0] };
         let whole = Attr::Str(whole.encode_to_vec().into());
         for op in all_of(module, &CLUSTER_FUNC) {
@@ -35,8 +33,7 @@ pub static IDENTIFY_SHARDING: Pass = Pass::new(
             module.set_attr(op, OUTPUT_SHARDINGS, Attr::array(vec![whole.clone(); module.results(op).len()]));
         }
         Ok(())
-    },
-);
+    });
 
 /// XLA's `OpSharding`.
 #[derive(Clone, PartialEq, Message)]

@@ -7,7 +7,6 @@ use litesmith_tf::ops::CONST;
 use crate::walk::{all_of, body_of, contents, is_within, source_of};
 
 pub static SINK_CONSTANTS: Pass = Pass::new(
-    "tf-device-constant-sinking",
     "Copy constants into the clusters that use them, as the compiler needs to see shapes and axes",
     |module, _, _| {
         all_of(module, &CLUSTER).into_iter().for_each(|cluster| sink_constants(module, cluster));
@@ -15,14 +14,11 @@ pub static SINK_CONSTANTS: Pass = Pass::new(
     },
 );
 
-pub static OUTLINE_CLUSTERS: Pass = Pass::new(
-    "tf-device-cluster-outlining",
-    "Move the ops of each cluster into a function",
-    |module, _, _| {
+pub static OUTLINE_CLUSTERS: Pass =
+    Pass::new("Move the ops of each cluster into a function", |module, _, _| {
         all_of(module, &CLUSTER).into_iter().rev().for_each(|cluster| outline(module, cluster));
         Ok(())
-    },
-);
+    });
 
 fn sink_constants(module: &mut Module, cluster: Op) {
     for value in module.captures(cluster).into_iter().rev() {

@@ -12,7 +12,6 @@ use crate::effects::Effects;
 use crate::walk::{all_of, body_of, contents, device_of, dissolve, inputs, with_nested};
 
 pub static HOIST_COMPILATION: Pass = Pass::new(
-    "tf-replicate-invariant-op-hoisting",
     "Do once, before the replicas, what is the same for all: compiling above all",
     |module, _, _| {
         all_of(module, &REPLICATE).into_iter().for_each(|replicate| hoist(module, replicate));
@@ -20,10 +19,8 @@ pub static HOIST_COMPILATION: Pass = Pass::new(
     },
 );
 
-pub static REPLICATE_TO_ISLANDS: Pass = Pass::new(
-    "tf-replicate-to-island",
-    "Give each replica an island of its own, so that all run at once",
-    |module, _, _| {
+pub static REPLICATE_TO_ISLANDS: Pass =
+    Pass::new("Give each replica an island of its own, so that all run at once", |module, _, _| {
         let replicates = all_of(module, &REPLICATE);
         replicates.iter().try_for_each(|&replicate| put_in_island(module, replicate))?;
         let mut islands: Vec<Op> =
@@ -34,11 +31,9 @@ pub static REPLICATE_TO_ISLANDS: Pass = Pass::new(
             islands.into_iter().filter_map(|island| BreakUp::plan(module, island, &effects)).collect();
         plans.into_iter().for_each(|plan| plan.apply(module));
         replicates.into_iter().try_for_each(|replicate| split(module, replicate))
-    },
-);
+    });
 
 pub static LAUNCH_TO_DEVICE: Pass = Pass::new(
-    "tf-launch-to-device-attribute",
     "Replace each `tf_device.launch` by its ops, with its device as their attribute",
     |module, _, _| {
         for launch in all_of(module, &LAUNCH).into_iter().rev() {

@@ -7,29 +7,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use litesmith_ir::text::{self, PrintOptions, Source};
-use litesmith_ir::{Module, Op, Pipeline, Registry, Result, Session, Step};
+use litesmith_ir::{Module, Op, Registry, Session, Step};
+use litesmith_serving as serving;
 use program::{Program, Random};
 use runtime::{observe, producers};
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
-    Registry::default()
-        .with(litesmith_tf::DIALECTS, litesmith_tf::PASSES)
-        .with(litesmith_serving::DIALECTS, litesmith_serving::PASSES)
-        .with(&[], litesmith_serving::TPU_PASSES)
-});
+static REGISTRY: LazyLock<Registry> =
+    LazyLock::new(|| Registry::default().with(litesmith_tf::DIALECTS).with(serving::DIALECTS));
 
 fn seeds() -> impl Iterator<Item = u64> {
     0..std::env::var("PROGRAMS").map_or(50, |count| count.parse().unwrap())
-}
-
-/// `pass` is a name, with any options after it as in `name a=1 b=2`.
-fn run(module: &mut Module, pass: &str) -> Result<()> {
-    let mut words = pass.split(' ');
-    let step = Step::of(REGISTRY.pass(words.next().unwrap()).unwrap());
-    let step = words
-        .filter_map(|word| word.split_once('='))
-        .try_fold(step, |step, (name, value)| step.with(name, value))?;
-    Pipeline { steps: vec![step] }.run(module, &mut Session::new(&REGISTRY))
 }
 
 fn parse(text: &str) -> Module {
@@ -41,14 +28,15 @@ fn print(module: &Module) -> String {
 }
 
 /// Compares what each program does after each pass with what it did at first. In the end, most must hold `sign`.
-fn check(clusters: usize, as_graph: bool, passes: &[&str], sign: &str) {
+fn check(clusters: usize, as_graph: bool, passes: &[Step], sign: &str) {
     let shows_sign = |&seed: &u64| {
         let mut random = Random(seed);
         let text = Program::new(&mut random, clusters).text(as_graph);
         let mut module = parse(&text);
         let expected = observe(&module, &mut random);
-        for pass in passes {
-            match run(&mut module, pass) {
+        for step in passes {
+            let pass = step.about;
+            match step.run(&mut module, &mut Session::new(&REGISTRY)) {
                 Err(error)
                     if error.message().contains("must run after one of its ops and before another") =>
                 {
@@ -74,17 +62,17 @@ fn check(clusters: usize, as_graph: bool, passes: &[&str], sign: &str) {
 #[test]
 fn each_step_of_the_bridge_keeps_results() {
     let passes = [
-        "tf-tpu-cluster-formation",
-        "tf-resource-op-lifting",
-        "tf-device-constant-sinking",
-        "tf-device-cluster-outlining",
+        serving::FORM_CLUSTERS.step(),
+        serving::LIFT_RESOURCES.step(),
+        serving::SINK_CONSTANTS.step(),
+        serving::OUTLINE_CLUSTERS.step(),
     ];
     check(2, false, &passes, "tf_device.cluster_func");
 }
 
 #[test]
 fn islands_may_run_in_any_order() {
-    check(0, true, &["tf-executor-break-up-islands"], "wraps");
+    check(0, true, &[serving::BREAK_UP_ISLANDS.step()], "wraps");
 }
 
 #[test]
@@ -92,19 +80,24 @@ fn the_bridge_keeps_a_graphs_results() {
     check(
         2,
         true,
-        &["tf-executor-break-up-islands", "tf-replicated-clustering-bridge-v1 local-tpu-cores=1"],
+        &[serving::BREAK_UP_ISLANDS.step(), serving::BRIDGE.with(serving::Bridge { local_cores: 1 })],
         "tf.TPUExecute",
     );
 }
 
 #[test]
 fn the_cpu_gives_the_same_results() {
-    check(2, false, &["quant-convert-tpu-model-to-cpu"], "tf.VarHandleOp");
+    check(2, false, &[serving::TO_CPU.step()], "tf.VarHandleOp");
 }
 
 #[test]
 fn hoisting_keeps_results() {
-    check(0, false, &["tfrt-lower-tf-savedmodel hoist-invariant-ops=true"], "tf._TfrtGetResource");
+    check(
+        0,
+        false,
+        &[serving::LOWER_SAVED_MODEL.with(serving::LowerSavedModel { hoists: true, fetches_singly: false })],
+        "tf._TfrtGetResource",
+    );
 }
 
 #[test]
@@ -112,7 +105,7 @@ fn chains_order_the_accesses_to_each_variable() {
     for seed in seeds() {
         let program = Program::new(&mut Random(seed), 0);
         let mut module = parse(&program.text(false));
-        run(&mut module, "tf-to-tfrt").unwrap();
+        serving::LOWER.step().run(&mut module, &mut Session::new(&REGISTRY)).unwrap();
         let printed = print(&module);
         assert_eq!(print(&parse(&printed)), printed);
 

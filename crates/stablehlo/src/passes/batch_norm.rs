@@ -11,10 +11,8 @@ use crate::ops::{
 
 pub const UNFUSING: &[Rewrite] = rewrites![unfuse_batch_norm: [BATCH_NORM_INFERENCE]];
 
-pub(super) static UNFUSE_BATCH_NORM: Pass = Pass {
-    rewrites: &[UNFUSING],
-    ..Pass::new("stablehlo-unfuse-batch-norm", "Turn batch norm into a product and a sum", super::rewrite)
-};
+pub static UNFUSE_BATCH_NORM: Pass =
+    Pass { rewrites: &[UNFUSING], ..Pass::new("Turn batch norm into a product and a sum", super::rewrite) };
 
 fn unfuse_batch_norm(ir: &mut Rewriter, op: Op) -> Match {
     verify::shapes(ir.op(op))?;

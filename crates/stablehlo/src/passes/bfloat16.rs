@@ -3,27 +3,22 @@
 use litesmith_ir::def::traits::UNREGISTERED;
 use litesmith_ir::dialects::func;
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{
-    Attr, Error, Location, Module, Op, Pass, PassOption, Place, Result, Type, TypeKind, Value, error,
-};
+use litesmith_ir::{Attr, Error, Location, Module, Op, Pass, Place, Result, Type, TypeKind, Value, error};
 use litesmith_tensor::{DType, Tensor, bf16};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::builder::{builder, convert};
 use crate::ops::*;
 
-pub static TO_BFLOAT16: Pass = Pass {
-    options: &[PassOption {
-        name: "keep-signatures",
-        default: "false",
-        about: "Let public functions take and give what they did, by converting at their edges",
-    }],
-    ..Pass::new(
-        "tf-stablehlo-convert-func-to-bfloat16",
-        "Compute in bfloat16 where functions have float32 or float64",
-        |module, step, _| to_bfloat16(module, step.flag("keep-signatures")?),
-    )
-};
+pub static TO_BFLOAT16: Pass<ToBfloat16> =
+    Pass::new("Compute in bfloat16 where functions have float32 or float64", |module, config, _| {
+        to_bfloat16(module, config.keeps_signatures)
+    });
+
+#[derive(Clone, Default)]
+pub struct ToBfloat16 {
+    pub keeps_signatures: bool,
+}
 
 /// `ty` with bfloat16 in place of wider floats.
 pub fn narrowed(ty: Type) -> Type {

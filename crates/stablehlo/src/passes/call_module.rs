@@ -14,24 +14,18 @@ pub(crate) const CALL_MODULE: &str = "tf.XlaCallModule";
 /// Names the function that a call has in place of a program.
 pub const ENTRY: &str = "_entry_function";
 
-pub static INLINE_CALL_MODULES: Pass = Pass::new(
-    "tf-xla-call-module-to-stablehlo",
-    "Turn each XlaCallModule into a call of its StableHLO",
-    |module, _, session| {
+pub static INLINE_CALL_MODULES: Pass =
+    Pass::new("Turn each XlaCallModule into a call of its StableHLO", |module, _, session| {
         for_each_call(module, &mut |module, op| replace_by_call(module, op, session.registry))
-    },
-);
+    });
 
-pub static CALL_LIFTED_FUNCTIONS: Pass = Pass::new(
-    "tf-stablehlo-xla-call-module-to-call",
-    "Turn each XlaCallModule of a lifted function into a plain call",
-    |module, _, session| {
+pub static CALL_LIFTED_FUNCTIONS: Pass =
+    Pass::new("Turn each XlaCallModule of a lifted function into a plain call", |module, _, session| {
         for_each_call(module, &mut |module, op| match is_lifted(module, op) {
             true => replace_by_call(module, op, session.registry),
             false => Ok(()),
         })
-    },
-);
+    });
 
 /// Fails with the fault of each call that has one.
 pub fn for_each_call(

@@ -15,19 +15,12 @@ const FUSION: &[Rewrite] = rewrites![scale_convolution_kernel: [MULTIPLY]];
 
 pub static FUSE_CONVOLUTION: Pass = Pass {
     rewrites: &[FUSION],
-    ..Pass::new(
-        "stablehlo-fuse-convolution",
-        "Fold a constant scale after a convolution into its kernel",
-        rewrite,
-    )
+    ..Pass::new("Fold a constant scale after a convolution into its kernel", rewrite)
 };
 
 /// MHLO also keeps the constant operand of a commutative op last.
-pub(super) static FUSE_MHLO_CONVOLUTION: Pass = Pass {
-    name: "fuse-mhlo-convolution-pass",
-    rewrites: &[FUSION, rewrites![put_constant_last: []]],
-    ..FUSE_CONVOLUTION
-};
+pub static FUSE_MHLO_CONVOLUTION: Pass =
+    Pass { rewrites: &[FUSION, rewrites![put_constant_last: []]], ..FUSE_CONVOLUTION };
 
 fn put_constant_last(ir: &mut Rewriter, op: Op) -> Match {
     let [left, right] = ir.inputs(op)?;

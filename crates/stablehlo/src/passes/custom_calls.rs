@@ -10,25 +10,17 @@ use crate::ops::{self, COMPOSITE, CUSTOM_CALL, chlo};
 
 pub static DROP_SHAPE_ASSERTIONS: Pass = Pass {
     rewrites: &[rewrites![drop_shape_assertion: [CUSTOM_CALL]]],
-    ..Pass::new("drop-shape-assertions", "Drop the checks that JAX makes on symbolic dimensions", rewrite)
+    ..Pass::new("Drop the checks that JAX makes on symbolic dimensions", rewrite)
 };
 
 pub static COMPOSITES_FROM_CALLS: Pass = Pass {
     rewrites: &[rewrites![composite_from_call: [CUSTOM_CALL]]],
-    ..Pass::new(
-        "stablehlo-custom-call-legalize-composite",
-        "Turn custom calls that encode composites into those",
-        rewrite,
-    )
+    ..Pass::new("Turn custom calls that encode composites into those", rewrite)
 };
 
 pub static RAISE_CALLS: Pass = Pass {
     rewrites: &[RAISINGS],
-    ..Pass::new(
-        "stablehlo-raise-calls",
-        "Turn custom calls and composites into the ops that they stand for",
-        rewrite,
-    )
+    ..Pass::new("Turn custom calls and composites into the ops that they stand for", rewrite)
 };
 
 pub const RAISINGS: &[Rewrite] = rewrites![

@@ -7,17 +7,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::attrs::{Family, Kind};
 use crate::ops::{self, chlo};
 
-pub static FROM_MHLO: Pass =
-    Pass::new("hlo-legalize-to-stablehlo", "Turn MHLO into StableHLO", |module, _, _| {
-        translate(module, Family::Stablehlo, &FxHashSet::default());
-        Ok(())
-    });
+pub static FROM_MHLO: Pass = Pass::new("Turn MHLO into StableHLO", |module, _, _| {
+    translate(module, Family::Stablehlo, &FxHashSet::default());
+    Ok(())
+});
 
-pub(super) static TO_MHLO: Pass =
-    Pass::new("stablehlo-legalize-to-hlo", "Turn StableHLO into MHLO", |module, _, _| {
-        translate(module, Family::Mhlo, &FxHashSet::default());
-        Ok(())
-    });
+pub static TO_MHLO: Pass = Pass::new("Turn StableHLO into MHLO", |module, _, _| {
+    translate(module, Family::Mhlo, &FxHashSet::default());
+    Ok(())
+});
 
 /// Runs `pass` with MHLO ops turned into StableHLO, and then turns back what it left or made.
 pub fn as_stablehlo(module: &mut Module, pass: impl FnOnce(&mut Module) -> Result<()>) -> Result<()> {

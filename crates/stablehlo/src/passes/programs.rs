@@ -11,14 +11,12 @@ pub const MODULE_ATTRS: &str = "_stablehlo_module_attrs";
 /// Tells the call of an opened program from that of a spot that was lifted.
 const WHOLE: &str = "_whole_program";
 
-pub static OPEN_PROGRAMS: Pass = Pass::new(
-    "tf-xla-call-module-deserialization",
-    "Turn the program of each XlaCallModule into functions that it calls",
-    |module, _, session| for_each_call(module, &mut |module, call| open(module, call, session.registry)),
-);
+pub static OPEN_PROGRAMS: Pass =
+    Pass::new("Turn the program of each XlaCallModule into functions that it calls", |module, _, session| {
+        for_each_call(module, &mut |module, call| open(module, call, session.registry))
+    });
 
 pub static CLOSE_PROGRAMS: Pass = Pass::new(
-    "tf-xla-call-module-serialization",
     "Store the functions that each XlaCallModule calls in it, as its program",
     |module, _, session| {
         let (symbols, mut stored) = (module.symbols(), FxHashSet::default());

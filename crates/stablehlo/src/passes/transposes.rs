@@ -12,16 +12,12 @@ use crate::ops::{DOT_GENERAL, PAD, REDUCE_WINDOW, TRANSPOSE};
 /// Runs before constants are folded, so that tied weights stay one tensor.
 pub static ABSORB_TRANSPOSES: Pass = Pass {
     rewrites: &[rewrites![absorb_transpose_into_dot: [DOT_GENERAL]]],
-    ..Pass::new(
-        "stablehlo-absorb-transposes",
-        "Let products read their operands as they were before a transpose",
-        rewrite,
-    )
+    ..Pass::new("Let products read their operands as they were before a transpose", rewrite)
 };
 
 pub static COMMUTE_TRANSPOSES: Pass = Pass {
     rewrites: &[rewrites![sink_transpose_below_window: [PAD, REDUCE_WINDOW]]],
-    ..Pass::new("transpose-commute-ops", "Move transposes below pads and windowed reductions", rewrite)
+    ..Pass::new("Move transposes below pads and windowed reductions", rewrite)
 };
 
 /// The operand and the permutation of the transpose that gives `value`.

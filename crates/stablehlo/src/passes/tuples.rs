@@ -8,20 +8,16 @@ use crate::ops::{GET_TUPLE_ELEMENT, TUPLE};
 
 pub static FLATTEN_TUPLES: Pass = Pass {
     rewrites: &[rewrites![take_from_tuple: [GET_TUPLE_ELEMENT]]],
-    ..Pass::new(
-        "stablehlo-flatten-tuples",
-        "Give entry points the elements of their tuples",
-        |module, step, session| {
-            let called: FxHashSet<String> =
-                module.symbols_used_by(module.root()).into_iter().map(str::to_owned).collect();
-            for function in module.functions() {
-                if !module.symbol_name(function).is_some_and(|name| called.contains(name)) {
-                    flatten_signature(module, function);
-                }
+    ..Pass::new("Give entry points the elements of their tuples", |module, config, session| {
+        let called: FxHashSet<String> =
+            module.symbols_used_by(module.root()).into_iter().map(str::to_owned).collect();
+        for function in module.functions() {
+            if !module.symbol_name(function).is_some_and(|name| called.contains(name)) {
+                flatten_signature(module, function);
             }
-            super::rewrite(module, step, session)
-        },
-    )
+        }
+        super::rewrite(module, config, session)
+    })
 };
 
 fn take_from_tuple(ir: &mut Rewriter, op: Op) -> Match {

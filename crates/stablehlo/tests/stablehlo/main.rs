@@ -3,13 +3,13 @@
 use litesmith_ir::text::{self, ParseOptions, PrintOptions, Source};
 use litesmith_ir::{Meaning, Module, Registry, bytecode, passes};
 use litesmith_stablehlo::meaning::{ReducePrecision, filling, sorting_network};
-use litesmith_stablehlo::{DIALECTS, PASSES, read};
+use litesmith_stablehlo::{DIALECTS, read};
 use litesmith_tensor::{Blob, Tensor};
 
 const FORMS: &str = include_str!("forms.mlir");
 
 fn registry() -> Registry {
-    Registry::default().with(DIALECTS, PASSES)
+    Registry::default().with(DIALECTS)
 }
 
 fn parse(text: &str) -> Module {

@@ -13,12 +13,12 @@ mod softmax;
 mod types;
 
 use litesmith_ir::rewrite::{Driver, Match, Miss, Rewrite, Rewriter};
-use litesmith_ir::{Attrs, Module, Op, Pass, PassOption, Place, Result, Session, Step, Value, ValueMap};
+use litesmith_ir::{Attrs, Config, Module, Op, Pass, Place, Result, Session, Value, ValueMap};
 use litesmith_tensor::DType;
 use litesmith_tfl::ops::{BROADCAST_TO, RESHAPE, YIELD};
 use litesmith_tfl::passes::RESHAPES;
 
-use crate::runtime::{Device, Goal, RELEASE, Runtime, TARGET, is_operator, operators};
+use crate::runtime::{Device, Goal, Runtime, is_operator, operators};
 
 /// A microcontroller's concatenation takes this many tensors.
 pub(crate) const MOST_PARTS: usize = 10;
@@ -36,22 +36,13 @@ const REWRITES: &[&[Rewrite]] = &[
 ];
 const QUANTIZABLE_LISTS: usize = 6;
 
-pub static FIT_TO_TARGET: Pass = Pass {
-    options: &[
-        TARGET,
-        RELEASE,
-        PassOption {
-            name: "before-quantization",
-            default: "false",
-            about: "Judge float ops as their 8-bit forms, and use only rewrites that quantize well",
-        },
-    ],
+pub static FIT_TO_TARGET: Pass<Runtime> = Pass {
     rewrites: REWRITES,
-    ..Pass::new("tfl-fit-to-target", "Replace the ops that a device or an older runtime does not take", run)
+    ..Pass::new("Replace the ops that a device or an older runtime does not take", run)
 };
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let runtime = Runtime { awaits_integers: step.flag("before-quantization")?, ..Runtime::of(step)? };
+fn run(module: &mut Module, config: &Config<Runtime>, session: &mut Session) -> Result<()> {
+    let runtime = **config;
     let enabled = |lists: &[&'static [Rewrite]]| -> Vec<_> {
         lists.iter().copied().flatten().filter(|rewrite| !session.is_disabled(rewrite.name)).collect()
     };

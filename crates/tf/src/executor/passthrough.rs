@@ -5,17 +5,14 @@ use litesmith_ir::{Error, Module, Op, Pass, Place, Registry, Result, ValueMap, e
 
 use crate::ops::MLIR_PASSTHROUGH_OP;
 
-pub static MATERIALIZE_PASSTHROUGH: Pass = Pass::new(
-    "tf-materialize-passthrough-op",
-    "Inline the MLIR that a passthrough op carries",
-    |module, _, session| {
+pub static MATERIALIZE_PASSTHROUGH: Pass =
+    Pass::new("Inline the MLIR that a passthrough op carries", |module, _, session| {
         let ops: Vec<_> =
             module.all_ops().into_iter().filter(|&op| module.is(op, &MLIR_PASSTHROUGH_OP)).collect();
         let fault =
             |op| materialize(module, op, session.registry).err().map(|error| module.op(op).blame(error));
         Error::collect(ops.into_iter().filter_map(fault))
-    },
-);
+    });
 
 fn materialize(module: &mut Module, op: Op, registry: &Registry) -> Result<()> {
     let options = ParseOptions { allow_unregistered_dialects: true, ..ParseOptions::default() };

@@ -5,15 +5,14 @@ use rustc_hash::FxHashSet;
 
 use super::{graphs, inputs, sink_of};
 
-pub static GRAPH_PRUNING: Pass =
-    Pass::new("tf-executor-graph-pruning", "Drop the nodes that no fetch waits for", |module, _, _| {
-        for graph in graphs(module) {
-            if !module.is_erased(graph) && has_fetches(module, graph) {
-                prune(module, graph);
-            }
+pub static GRAPH_PRUNING: Pass = Pass::new("Drop the nodes that no fetch waits for", |module, _, _| {
+    for graph in graphs(module) {
+        if !module.is_erased(graph) && has_fetches(module, graph) {
+            prune(module, graph);
         }
-        Ok(())
-    });
+    }
+    Ok(())
+});
 
 /// A `main` without an entry mark is a whole GraphDef, of which nobody has said yet what is wanted.
 fn has_fetches(module: &Module, graph: Op) -> bool {

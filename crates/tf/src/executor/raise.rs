@@ -13,7 +13,6 @@ use crate::dialects::executor::{
 use crate::ops;
 
 pub static TO_FUNCTIONAL: Pass = Pass::new(
-    "tf-executor-to-functional-conversion",
     "Turn graphs into plain ops, and Switch, Merge, Enter and Exit into regions",
     |module, _, _| to_functional(module),
 );

@@ -5,7 +5,7 @@ use litesmith_ir::{Block, Error, Facts, Module, Op, Pass, Signature, Value, erro
 use crate::ops::{ASSERT, IF_REGION, chosen_branch};
 
 pub static CHECK_ASSERTIONS: Pass =
-    Pass::new("tf-check-assertions", "Fail on an assertion that the shapes make false", |module, _, _| {
+    Pass::new("Fail on an assertion that the shapes make false", |module, _, _| {
         let mut faults = Vec::new();
         for function in Signature::all(module).into_iter().map(|signature| signature.function) {
             let has_assertions = module.walk(function).into_iter().any(|op| module.is(op, &ASSERT));

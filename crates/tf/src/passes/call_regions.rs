@@ -5,7 +5,6 @@ use litesmith_ir::{Attr, Module, Op, Pass, Result, Type};
 use crate::ops::{self, MUST_COMPILE};
 
 pub static CALLS_TO_REGIONS: Pass = Pass::new(
-    "tf-calls-to-regions",
     "Give a region to each call that is batched, compiled or placed on a device, so that inlining keeps it",
     |module, _, _| {
         let symbols = module.symbols();

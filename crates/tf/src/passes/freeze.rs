@@ -1,23 +1,20 @@
 //! Variables that keep their first value become constants.
 
-use litesmith_ir::{Error, INITIALIZER, Module, Op, Pass, PassOption, Place, Result};
+use litesmith_ir::{Error, INITIALIZER, Module, Op, Pass, Place, Result};
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashMap;
 
 use crate::ops;
 
-pub static FREEZE_VARIABLES: Pass = Pass {
-    options: &[PassOption {
-        name: "strings",
-        default: "true",
-        about: "Also strings, which may be the paths of assets",
-    }],
-    ..Pass::new(
-        "tf-freeze-variables",
-        "Turn the variables that only the initializer writes into constants",
-        |module, step, _| freeze(module, step.flag("strings")?),
-    )
-};
+pub static FREEZE_VARIABLES: Pass<FreezeVariables> =
+    Pass::new("Turn the variables that only the initializer writes into constants", |module, config, _| {
+        freeze(module, !config.keeps_strings)
+    });
+
+#[derive(Clone, Default)]
+pub struct FreezeVariables {
+    pub keeps_strings: bool,
+}
 
 /// All that touches one variable.
 #[derive(Default)]

@@ -11,11 +11,8 @@ use crate::ops;
 
 const BOUND_INPUT: &str = "tf_saved_model.bound_input";
 
-pub static FREEZE_GLOBAL_TENSORS: Pass = Pass::new(
-    "tf-saved-model-freeze-global-tensors",
-    "Turn immutable global tensors into constants",
-    |module, _, _| freeze(module),
-);
+pub static FREEZE_GLOBAL_TENSORS: Pass =
+    Pass::new("Turn immutable global tensors into constants", |module, _, _| freeze(module));
 
 /// The global tensor that each argument of a function is the handle of.
 type Bindings = FxHashMap<Value, Op>;

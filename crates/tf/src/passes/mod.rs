@@ -13,10 +13,11 @@ mod tensor_protos;
 mod unfreeze;
 mod unroll;
 
+pub use assertions::CHECK_ASSERTIONS;
 pub use call_regions::CALLS_TO_REGIONS;
-pub use freeze::FREEZE_VARIABLES;
+pub use freeze::{FREEZE_VARIABLES, FreezeVariables};
 pub use global_tensors::{FREEZE_GLOBAL_TENSORS, bind_global_tensors};
-pub use lists::ARRAYS_TO_LISTS;
+pub use lists::{ARRAYS_TO_LISTS, LOWER_LISTS, LowerLists};
 use litesmith_ir::passes::{INFER_SHAPES, INLINE, MERGE_SIGNATURES};
 use litesmith_ir::rewrite::{Driver, Rewrite, expand_formula};
 use litesmith_ir::{Pass, Pipeline};
@@ -25,48 +26,22 @@ pub use references::replace_reference_variables;
 pub use regions::{CONTROL_FLOW_TO_REGIONS, give_regions};
 pub use simplify::{CONTROL_FLOW, HARMLESS, PASS_THROUGH, SIMPLIFY, VARIABLES};
 pub use tensor_protos::{DECODE_TENSOR_PROTOS, decode_tensor_protos, tensor_proto_in};
-pub use unfreeze::UNFREEZE_CONSTANTS;
+pub use unfreeze::{UNFREEZE_CONSTANTS, UnfreezeConstants};
+pub use unroll::UNROLL_LOOPS;
 
 use crate::executor::{GRAPH_PRUNING, MATERIALIZE_PASSTHROUGH, TO_FUNCTIONAL};
 
-static SHAPE_INFERENCE: Pass =
-    Pass { name: "tf-shape-inference", about: "`infer-shapes`, under upstream's name", ..INFER_SHAPES };
-
 pub static EXPAND_FORMULAS: Pass = Pass {
     rewrites: &[&[Rewrite { name: "expand_formula", roots: &[], apply: expand_formula }]],
-    ..Pass::new(
-        "tf-expand-formulas",
-        "Replace the ops that are defined by a formula of others",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).with_constants(&crate::ops::CONST).run_once(module, session);
-            Ok(())
-        },
-    )
+    ..Pass::new("Replace the ops that are defined by a formula of others", |module, config, session| {
+        Driver::new(config.rewrites).with_constants(&crate::ops::CONST).run_once(module, session);
+        Ok(())
+    })
 };
 
-pub static PASSES: &[&Pass] = &[
-    &DECODE_TENSOR_PROTOS,
-    &FREEZE_GLOBAL_TENSORS,
-    &GRAPH_PRUNING,
-    &TO_FUNCTIONAL,
-    &MATERIALIZE_PASSTHROUGH,
-    &CONTROL_FLOW_TO_REGIONS,
-    &CONTROL_FLOW_TO_FUNCTIONS,
-    &FREEZE_VARIABLES,
-    &UNFREEZE_CONSTANTS,
-    &CALLS_TO_REGIONS,
-    &ARRAYS_TO_LISTS,
-    &lists::LOWER_LISTS,
-    &unroll::UNROLL_LOOPS,
-    &SHAPE_INFERENCE,
-    &assertions::CHECK_ASSERTIONS,
-    &SIMPLIFY,
-    &EXPAND_FORMULAS,
-];
-
-/// Adds the passes that leave one function for each signature, with weights as constants.
-pub fn add_freezing(pipeline: &mut Pipeline) {
-    pipeline.add(&[
+/// The passes that leave one function for each signature, with weights as constants.
+pub fn freezing() -> Pipeline {
+    Pipeline::of(&[
         &GRAPH_PRUNING,
         &TO_FUNCTIONAL,
         &MATERIALIZE_PASSTHROUGH,
@@ -82,10 +57,10 @@ pub fn add_freezing(pipeline: &mut Pipeline) {
         &MERGE_SIGNATURES,
         &INFER_SHAPES,
         &SIMPLIFY,
-    ]);
+    ])
 }
 
-/// Adds the passes that leave only plain tensors, and only the loops that are worth keeping.
-pub fn add_flattening(pipeline: &mut Pipeline) {
-    pipeline.add(&[&lists::LOWER_LISTS, &INFER_SHAPES, &SIMPLIFY, &INFER_SHAPES, &unroll::UNROLL_LOOPS]);
+/// The passes that leave only plain tensors, and only the loops that are worth keeping.
+pub fn flattening() -> Pipeline {
+    Pipeline::of(&[&lists::LOWER_LISTS, &INFER_SHAPES, &SIMPLIFY, &INFER_SHAPES, &unroll::UNROLL_LOOPS])
 }

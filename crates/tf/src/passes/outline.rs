@@ -8,11 +8,10 @@ use rustc_hash::FxHashSet;
 
 use crate::ops;
 
-pub static CONTROL_FLOW_TO_FUNCTIONS: Pass = Pass::new(
-    "tf-region-control-flow-to-functional",
-    "Move the regions of loops and branches into functions",
-    |module, _, _| outline_regions(module),
-);
+pub static CONTROL_FLOW_TO_FUNCTIONS: Pass =
+    Pass::new("Move the regions of loops and branches into functions", |module, _, _| {
+        outline_regions(module)
+    });
 
 pub fn outline_regions(module: &mut Module) -> Result<()> {
     let mut outliner = Outliner::new(module);

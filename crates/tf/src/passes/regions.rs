@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use crate::ops;
 
 pub static CONTROL_FLOW_TO_REGIONS: Pass = Pass::new(
-    "tf-functional-control-flow-to-regions",
     "Give loops and branches regions that call their functions, and turn batch functions into calls",
     |module, _, _| {
         let symbols = module.symbols();

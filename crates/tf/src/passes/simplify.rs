@@ -8,10 +8,9 @@ use crate::ops::*;
 pub static SIMPLIFY: Pass = Pass {
     rewrites: &[PASS_THROUGH, CONTROL_FLOW, VARIABLES, TABLES],
     ..Pass::new(
-        "tf-simplify",
         "Drop identities, assertions, unused loop values and decided branches",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).with_constants(&CONST).without_folding().run(module, session)
+        |module, config, session| {
+            Driver::new(config.rewrites).with_constants(&CONST).without_folding().run(module, session)
         },
     )
 };

@@ -10,11 +10,10 @@ use crate::proto::{self, TensorProto, text};
 const OPENING: &str = "#tf_type<tensor_proto";
 const MARK: &[u8] = b"tftensor$";
 
-pub static DECODE_TENSOR_PROTOS: Pass = Pass::new(
-    "tf-decode-tensor-protos",
-    "Turn constants in protocol-buffer form into dense ones",
-    |module, _, session| decode_tensor_protos(module, session.registry),
-);
+pub static DECODE_TENSOR_PROTOS: Pass =
+    Pass::new("Turn constants in protocol-buffer form into dense ones", |module, _, session| {
+        decode_tensor_protos(module, session.registry)
+    });
 
 pub fn decode_tensor_protos(module: &mut Module, registry: &Registry) -> Result<()> {
     let ops = module.all_ops().into_iter();

@@ -1,21 +1,28 @@
 //! Large constants become variables, which a checkpoint holds once and at any size.
 
 use litesmith_ir::{
-    Block, INITIALIZER, Location, Module, Op, Pass, PassOption, Place, Result, Signature, Type, Value, attrs,
+    Block, INITIALIZER, Location, Module, Op, Pass, Place, Result, Signature, Type, Value, attrs,
 };
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ops;
 
-pub static UNFREEZE_CONSTANTS: Pass = Pass {
-    options: &[PassOption { name: "least-bytes", default: "4096", about: "Smaller constants stay" }],
-    ..Pass::new(
-        "tf-unfreeze-constants",
-        "Turn the large constants of signatures into variables",
-        |module, step, _| unfreeze(module, step.get("least-bytes")?),
-    )
-};
+pub static UNFREEZE_CONSTANTS: Pass<UnfreezeConstants> =
+    Pass::new("Turn the large constants of signatures into variables", |module, config, _| {
+        unfreeze(module, config.min_bytes)
+    });
+
+#[derive(Clone)]
+pub struct UnfreezeConstants {
+    pub min_bytes: usize,
+}
+
+impl Default for UnfreezeConstants {
+    fn default() -> Self {
+        Self { min_bytes: 4096 }
+    }
+}
 
 fn unfreeze(module: &mut Module, least_bytes: usize) -> Result<()> {
     let is_large = |data: &&Tensor| {

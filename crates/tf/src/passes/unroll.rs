@@ -10,8 +10,8 @@ use crate::ops::*;
 
 pub static UNROLL_LOOPS: Pass = Pass {
     rewrites: &[rewrites![unroll_short_loop: [WHILE_REGION], pack_written_rows: [TENSOR_SCATTER_UPDATE]]],
-    ..Pass::new("tf-unroll-loops", "Unroll short loops with a known count", |module, step, session| {
-        Driver::new(step.pass.rewrites).with_constants(&CONST).run(module, session)
+    ..Pass::new("Unroll short loops with a known count", |module, config, session| {
+        Driver::new(config.rewrites).with_constants(&CONST).run(module, session)
     })
 };
 

@@ -11,9 +11,8 @@ pub static COPY_ALIASED_RESULTS: Pass = Pass {
         rewrites![copy_aliased_result: [YIELD], copy_overwritten_view: [], widen_returned_constant: [DEQUANTIZE]],
     ],
     ..Pass::new(
-        "tfl-copy-aliased-results",
         "Copy what a loop moves, what a branch gives twice, and what an op would overwrite too early",
-        |module, step, session| Driver::new(step.pass.rewrites).without_folding().run(module, session),
+        |module, config, session| Driver::new(config.rewrites).without_folding().run(module, session),
     )
 };
 

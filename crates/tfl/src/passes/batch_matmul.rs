@@ -7,7 +7,6 @@ use super::optimize::products::{self, Product};
 use super::support::*;
 
 pub static OPTIMIZE_BATCH_MATMUL: Pass = Pass::rewriting(
-    "tfl-optimize-batch-matmul",
     "Turn matrix products with weights into fully_connected, and fold transposes into the others",
     &[IDENTITIES, REWRITES, products::TRANSPOSES],
 );

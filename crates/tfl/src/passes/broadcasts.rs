@@ -1,28 +1,24 @@
 //! Leaving broadcasts to the ops that can do them without a copy.
 
+use litesmith_ir::Pass;
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Pass, PassOption};
 
 use super::canonical::IDENTITIES;
 use super::support::*;
 
-pub static OPTIMIZE_BROADCAST_LIKE: Pass = Pass {
-    options: &[PassOption {
-        name: "unsafe-fuse-dynamic-shaped-broadcast",
-        default: "false",
-        about: "Assume that a broadcast to a dynamic size is to the other operand's size",
-    }],
+pub static OPTIMIZE_BROADCAST_LIKE: Pass<OptimizeBroadcasts> = Pass {
     rewrites: &[IDENTITIES, DROPPING, SHRINKING, UNSAFE],
-    ..Pass::new(
-        "tfl-optimize-broadcast-like",
-        "Drop broadcasts that element-wise ops do by themselves",
-        |module, step, session| {
-            let lists = step.pass.rewrites;
-            let is_unsafe = step.flag("unsafe-fuse-dynamic-shaped-broadcast")?;
-            Driver::new(&lists[..lists.len() - usize::from(!is_unsafe)]).run(module, session)
-        },
-    )
+    ..Pass::new("Drop broadcasts that element-wise ops do by themselves", |module, config, session| {
+        let lists = config.rewrites;
+        let is_unsafe = config.trusts_dynamic_sizes;
+        Driver::new(&lists[..lists.len() - usize::from(!is_unsafe)]).run(module, session)
+    })
 };
+
+#[derive(Clone, Default)]
+pub struct OptimizeBroadcasts {
+    pub trusts_dynamic_sizes: bool,
+}
 
 pub static DROPPING: &[Rewrite] = rewrites![drop_broadcast: [], drop_batch_broadcast: [BATCH_MATMUL]];
 static SHRINKING: &[Rewrite] = rewrites![

@@ -11,7 +11,6 @@ use super::broadcasts::{broadcasting_form, on_some_operand, repeated};
 use super::support::*;
 
 pub static SIMPLIFY_DYNAMIC_SHAPES: Pass = Pass::rewriting(
-    "tfl-simplify-dynamic-shapes",
     "Drop reshapes, broadcasts and shape arithmetic that dynamic sizes do not need",
     &[rewrites![simplify_dynamic_shapes: [RETURN], take_shape_from_earliest: [RETURN]]],
 );

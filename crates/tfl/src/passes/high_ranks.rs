@@ -11,9 +11,8 @@ pub static FIT_HIGH_RANKS: Pass = Pass {
         rewrites![spread_operands: [], slice_by_strides: [SLICE], normalize_rows: [L2_NORMALIZATION]],
     ],
     ..Pass::new(
-        "tfl-fit-high-ranks",
         "Rewrite the ops that have more axes than LiteRT's older kernels take",
-        |module, step, session| Driver::new(step.pass.rewrites).without_folding().run(module, session),
+        |module, config, session| Driver::new(config.rewrites).without_folding().run(module, session),
     )
 };
 

@@ -5,7 +5,6 @@ use litesmith_ir::{OpRef, Pass, Result, ensure};
 use super::support::*;
 
 pub static AVOID_KERNEL_FAULTS: Pass = Pass::rewriting(
-    "tfl-avoid-kernel-faults",
     "Keep empty tensors, high ranks and segments with gaps from the kernels that fail on them",
     &[rewrites![
         use_empty_constant: [],

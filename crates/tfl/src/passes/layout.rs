@@ -16,7 +16,6 @@ use super::support::*;
 pub static PUSH_TRANSPOSE_THROUGH_EWISE: Pass = Pass {
     rewrites: &[IDENTITIES, MERGING, CHOOSING],
     ..Pass::new(
-        "tfl-push-transpose-through-ewise",
         "Move transposes past the ops that work in any order of axes, until they cancel",
         |module, _, session| {
             let merging = Driver::new(&[IDENTITIES, MERGING]);

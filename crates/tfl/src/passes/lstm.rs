@@ -9,9 +9,8 @@ use super::support::*;
 pub static FUSE_LSTM: Pass = Pass {
     rewrites: &[rewrites![fuse_lstm_loop: [WHILE]]],
     ..Pass::new(
-        "tfl-fuse-lstm-loops",
         "Turn loops that compute an LSTM from a state of zeros into one op",
-        |module, step, session| Driver::new(step.pass.rewrites).without_folding().run(module, session),
+        |module, config, session| Driver::new(config.rewrites).without_folding().run(module, session),
     )
 };
 

@@ -19,47 +19,28 @@ pub mod support;
 
 pub use aliases::COPY_ALIASED_RESULTS;
 pub use batch_matmul::OPTIMIZE_BATCH_MATMUL;
-pub use broadcasts::OPTIMIZE_BROADCAST_LIKE;
+pub use broadcasts::{OPTIMIZE_BROADCAST_LIKE, OptimizeBroadcasts};
 pub use canonical::RESHAPES;
 pub use dynamic_shapes::SIMPLIFY_DYNAMIC_SHAPES;
 pub use high_ranks::FIT_HIGH_RANKS;
 pub use kernel_faults::AVOID_KERNEL_FAULTS;
 pub use layout::PUSH_TRANSPOSE_THROUGH_EWISE;
+use litesmith_ir::Pipeline;
 use litesmith_ir::passes::CSE;
-use litesmith_ir::{Pass, Pipeline};
 pub use lstm::{FUSE_LSTM, OUTPUT_RANGE, lstm_step_output};
-pub use optimize::{GELU_REWRITES, OPTIMIZE};
+pub use optimize::{GELU_REWRITES, OPTIMIZE, Optimize};
 pub use outline::{IF_OUTLINE, WHILE_OUTLINE};
 pub(crate) use outline::{needs_outlining, outline_all, outlined_calls};
 pub use rank::RANK_REDUCTION;
-pub use requantize::REQUANTIZE_THROUGH_FLOAT;
-pub use runtime_verify::RUNTIME_VERIFY;
+pub use requantize::{REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
+pub use runtime_verify::{RUNTIME_VERIFY, RuntimeVerify};
 pub use states::SPLIT_MERGED_OPERANDS;
 
 use crate::UPDATE_METADATA;
 
-pub static PASSES: &[&Pass] = &[
-    &AVOID_KERNEL_FAULTS,
-    &FIT_HIGH_RANKS,
-    &FUSE_LSTM,
-    &OPTIMIZE,
-    &OPTIMIZE_BATCH_MATMUL,
-    &OPTIMIZE_BROADCAST_LIKE,
-    &PUSH_TRANSPOSE_THROUGH_EWISE,
-    &RANK_REDUCTION,
-    &REQUANTIZE_THROUGH_FLOAT,
-    &RUNTIME_VERIFY,
-    &SPLIT_MERGED_OPERANDS,
-    &WHILE_OUTLINE,
-    &IF_OUTLINE,
-    &COPY_ALIASED_RESULTS,
-    &SIMPLIFY_DYNAMIC_SHAPES,
-    &UPDATE_METADATA,
-];
-
-/// Adds the passes that `convert` optimizes with.
-pub fn optimization(pipeline: &mut Pipeline) {
-    pipeline.add(&[&AVOID_KERNEL_FAULTS]);
+/// The passes that `convert` optimizes with.
+pub fn optimization() -> Pipeline {
+    let mut pipeline = Pipeline::of(&[&AVOID_KERNEL_FAULTS]);
     // Layers can be fused only once no broadcast or transpose stands between them, and fusing them
     // bares more of both.
     for _ in 0..2 {
@@ -73,16 +54,18 @@ pub fn optimization(pipeline: &mut Pipeline) {
         ]);
     }
     pipeline.add(&[&CSE]);
+    pipeline
 }
 
-/// Adds the passes that fit a finished module to the runtime, and check it.
-pub fn preparation_for_writing(pipeline: &mut Pipeline) {
-    pipeline.add(&[
+/// The passes that fit a finished module to the runtime, and check it.
+pub fn preparation_for_writing() -> Pipeline {
+    let mut pipeline = Pipeline::of(&[
         &SPLIT_MERGED_OPERANDS,
         &COPY_ALIASED_RESULTS,
         &WHILE_OUTLINE,
         &IF_OUTLINE,
         &UPDATE_METADATA,
     ]);
-    pipeline.steps.push(runtime_verify::strictly());
+    pipeline.push(RUNTIME_VERIFY.with(RuntimeVerify { strict: true }));
+    pipeline
 }

@@ -6,17 +6,15 @@ use rustc_hash::FxHashSet;
 
 use crate::ops::{self, IF, WHILE};
 
-pub static WHILE_OUTLINE: Pass =
-    Pass::new("tfl-while-loop-outline", "Move the regions of loops into functions", |module, _, _| {
-        outline_all(module, &WHILE);
-        Ok(())
-    });
+pub static WHILE_OUTLINE: Pass = Pass::new("Move the regions of loops into functions", |module, _, _| {
+    outline_all(module, &WHILE);
+    Ok(())
+});
 
-pub static IF_OUTLINE: Pass =
-    Pass::new("tfl-if-outline", "Move the regions of branches into functions", |module, _, _| {
-        outline_all(module, &IF);
-        Ok(())
-    });
+pub static IF_OUTLINE: Pass = Pass::new("Move the regions of branches into functions", |module, _, _| {
+    outline_all(module, &IF);
+    Ok(())
+});
 
 /// Where each region only calls a function: their names, and what all are passed after the region's
 /// arguments. A loop passes nothing more.

@@ -13,13 +13,9 @@ pub static RANK_REDUCTION: Pass = Pass {
         IDENTITIES,
         rewrites![merge_reshapes: [RESHAPE], squeeze_operands: [], squeeze_broadcast: [BROADCAST_TO]],
     ],
-    ..Pass::new(
-        "tfl-rank-reduction",
-        "Drop axes of size 1 from ops on more than four axes",
-        |module, step, session| {
-            Driver::new(step.pass.rewrites).with_constants(&PSEUDO_CONST).run(module, session)
-        },
-    )
+    ..Pass::new("Drop axes of size 1 from ops on more than four axes", |module, config, session| {
+        Driver::new(config.rewrites).with_constants(&PSEUDO_CONST).run(module, session)
+    })
 };
 
 /// All axes but the first few that are spare, up to [`MOST_AXES`].

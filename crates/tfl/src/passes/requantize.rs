@@ -1,24 +1,19 @@
 //! Only recent kernels requantize from 8 bits to 16. Every release gets there by way of float.
 
-use litesmith_ir::{Module, Pass, PassOption, Result, Session, Step};
+use litesmith_ir::{Config, Module, Pass, Result, Session};
 
 use super::support::*;
 
-pub static REQUANTIZE_THROUGH_FLOAT: Pass = Pass {
-    options: &[PassOption {
-        name: "only-in-loops",
-        default: "false",
-        about: "Leave the other ops as they are",
-    }],
-    ..Pass::new(
-        "tfl-requantize-through-float",
-        "Dequantize 8-bit values before they are quantized to 16 bits",
-        run,
-    )
-};
+pub static REQUANTIZE_THROUGH_FLOAT: Pass<RequantizeThroughFloat> =
+    Pass::new("Dequantize 8-bit values before they are quantized to 16 bits", run);
 
-fn run(module: &mut Module, step: &Step, _: &mut Session) -> Result<()> {
-    let only_in_loops = step.flag("only-in-loops")?;
+#[derive(Clone, Default)]
+pub struct RequantizeThroughFloat {
+    pub only_in_loops: bool,
+}
+
+fn run(module: &mut Module, config: &Config<RequantizeThroughFloat>, _: &mut Session) -> Result<()> {
+    let only_in_loops = config.only_in_loops;
     let bits = |module: &Module, value| module.ty(value).quantization().map(|parameters| parameters.bits);
     for op in module.all_ops() {
         if !module.is(op, &QUANTIZE)

@@ -2,28 +2,22 @@
 
 use litesmith_ir::def::traits;
 use litesmith_ir::dialects::func;
-use litesmith_ir::{Error, Module, OpRef, Pass, PassOption, Result, Session, Step, Type, verify};
+use litesmith_ir::{Config, Error, Module, OpRef, Pass, Result, Session, Type, verify};
 
 use crate::builtin::Builtin;
 use crate::file::schema::type_code;
 use crate::{ops, quantfork};
 
-pub static RUNTIME_VERIFY: Pass = Pass {
-    options: &[PassOption {
-        name: "strict",
-        default: "false",
-        about: "Also list the ops of other dialects, which no file can hold",
-    }],
-    ..Pass::new("tfl-runtime-verify", "List every op that LiteRT would reject", runtime_verify)
-};
+pub static RUNTIME_VERIFY: Pass<RuntimeVerify> =
+    Pass::new("List every op that LiteRT would reject", runtime_verify);
 
-/// The check before a file is written.
-pub(super) fn strictly() -> Step {
-    Step::of(&RUNTIME_VERIFY).with("strict", true).expect("the pass has this option")
+#[derive(Clone, Default)]
+pub struct RuntimeVerify {
+    pub strict: bool,
 }
 
-fn runtime_verify(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let is_strict = step.flag("strict")?;
+fn runtime_verify(module: &mut Module, config: &Config<RuntimeVerify>, session: &mut Session) -> Result<()> {
+    let is_strict = config.strict;
     let bodies = module.functions().into_iter().flat_map(|function| module.walk(function));
     let chosen = bodies.map(|op| module.op(op)).filter(|op| is_strict || op.def().dialect() == "tfl");
     Error::collect(chosen.filter_map(|op| check(op, session).err()))

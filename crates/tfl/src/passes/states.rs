@@ -6,18 +6,15 @@ use litesmith_ir::{Module, Op, Pass, Place, ValueMap};
 use crate::builtin::Builtin;
 use crate::ops;
 
-pub static SPLIT_MERGED_OPERANDS: Pass = Pass::new(
-    "tfl-split-merged-operands",
-    "Give each state of a recurrent op its own tensor",
-    |module, _, _| {
+pub static SPLIT_MERGED_OPERANDS: Pass =
+    Pass::new("Give each state of a recurrent op its own tensor", |module, _, _| {
         // Backwards, so that the first user is left with the original.
         for op in module.all_ops().into_iter().rev() {
             let states = Builtin::states_of(module.def(op));
             states.iter().rev().fold(op, |next, &state| separate(module, op, state, next));
         }
         Ok(())
-    },
-);
+    });
 
 /// Repeats, before `next`, the op that gives the operand, if others use its result too. A variable is
 /// shared on purpose. Gives the first of the new ops, or else `next`.

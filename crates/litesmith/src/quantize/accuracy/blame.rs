@@ -3,7 +3,8 @@
 use litesmith_ir::{Error, Result, Signature, error};
 use litesmith_quant::{self as quant, Loss, Scope};
 
-use super::{Draft, Findings, GOOD_DB, Judge, RUINED_DB};
+use super::judge::{Draft, Judge};
+use crate::quantize::findings::{Findings, GOOD_DB, RUINED_DB};
 use crate::quantize::references::Measured;
 
 /// Each layer's harm takes a run of the whole model on this many samples.
@@ -39,7 +40,7 @@ fn describe(Measured { name, quality, .. }: &Measured) -> String {
 /// The estimate is quick, and sees the rounding of inputs too. Runs find what it misses.
 fn worst_place(judge: &Judge, draft: &Draft) -> Result<Option<Loss>> {
     let estimated = judge.worst_loss(draft)?;
-    let is_tfl = draft.module.all_ops().into_iter().any(|op| draft.module.def(op).dialect() == "tfl");
+    let is_tfl = draft.module.has_dialect("tfl");
     if !is_tfl || estimated.as_ref().is_some_and(|loss| loss.snr_db < GOOD_DB) {
         return Ok(estimated);
     }

@@ -3,11 +3,11 @@
 use litesmith_ir::{Diagnostic, Error, Module, Op, Result, Severity, Signature, error};
 use litesmith_quant::{self as quant, Precision, Quality, Scales, Scope};
 
-use super::{Attempt, Draft, Judge};
-use crate::Mode;
-use crate::quantize::recipe::{Recipe, mode_name};
+use super::judge::{Attempt, Draft, Judge};
+use crate::options::Mode;
+use crate::quantize::context::Context;
 use crate::quantize::references::{Reference, measure, worst};
-use crate::quantize::vet::VET_REPAIRS;
+use crate::recipe::{Recipe, mode_name};
 
 /// The search picks what does well on the samples that it measures, so others fare a little worse.
 const MARGIN_DB: f64 = 0.5;
@@ -20,13 +20,13 @@ type Raises = Vec<(Op, Precision)>;
 
 /// The model that reaches `wanted_db` with the fewest raises, which go into `recipe`, and a note that lists them.
 /// `plain` is the model with none.
-pub(super) fn meet<'r>(
-    judge: &Judge<'_, 'r>,
+pub(super) fn meet(
+    judge: &Judge,
     draft: &Draft,
-    plain: Attempt<'r>,
+    plain: Attempt,
     wanted_db: f64,
     recipe: &mut Recipe,
-) -> Result<(Attempt<'r>, Option<Diagnostic>)> {
+) -> Result<(Attempt, Option<Diagnostic>)> {
     let search = Search { judge, draft, levels: levels(judge) };
     let (mut raises, mut attempt, mut aim_db) = (Raises::new(), plain, wanted_db + MARGIN_DB);
     let reached_db = |attempt: &Attempt| worst(&attempt.findings.outputs, Quality::snr_db);
@@ -62,26 +62,26 @@ pub(super) fn meet<'r>(
 
 /// The precisions above the mode's own that the settings allow, from the cheapest.
 fn levels(judge: &Judge) -> Vec<Precision> {
-    let settings = &judge.settings;
-    let mut levels = match settings.mode {
-        _ if !settings.raises => Vec::new(),
+    let goal = &judge.goal;
+    let mut levels = match goal.mode {
+        _ if !goal.raises => Vec::new(),
         Mode::Int8 => vec![Precision::Int16, Precision::WeightsOnly],
         Mode::DynamicInt4 => vec![Precision::Dynamic, Precision::WeightsOnly],
         Mode::Int16x8 | Mode::DynamicInt8 => vec![Precision::WeightsOnly],
         Mode::WeightInt8 | Mode::Fp16 | Mode::Bf16 => Vec::new(),
     };
-    levels.retain(|level| settings.float_activations || level.bits().is_some());
+    levels.retain(|level| goal.float_activations || level.bits().is_some());
     levels
 }
 
 fn out_of_reach(judge: &Judge, wanted_db: f64, best_db: f64) -> Error {
-    let settings = &judge.settings;
-    let is_free = settings.float_activations && settings.float_inputs && settings.float_outputs;
-    let limit = match settings.mode {
+    let goal = &judge.goal;
+    let is_free = goal.float_activations && goal.float_inputs && goal.float_outputs;
+    let limit = match goal.mode {
         Mode::Fp16 | Mode::Bf16 => {
             "what is left is the error of 16-bit floats, which a model without `--quantize` lacks"
         }
-        _ if !settings.raises => {
+        _ if !goal.raises => {
             "only a .tflite file of a model that was trained in float can give single ops more precision"
         }
         _ if is_free => "what is left is the error of 8-bit weights, which `--quantize fp16` lacks",
@@ -101,13 +101,13 @@ fn raised(module: &Module, raises: &[(Op, Precision)]) -> Module {
     module
 }
 
-struct Search<'a, 'r> {
-    judge: &'a Judge<'a, 'r>,
+struct Search<'a> {
+    judge: &'a Judge<'a>,
     draft: &'a Draft,
     levels: Vec<Precision>,
 }
 
-impl Search<'_, '_> {
+impl Search<'_> {
     /// Samples that the statistics have not seen, where there are enough for that; and those statistics.
     fn evidence(&self) -> (&[Reference], &quant::Statistics) {
         match self.draft.set_aside.as_ref().filter(|set_aside| !set_aside.references.is_empty()) {
@@ -118,8 +118,8 @@ impl Search<'_, '_> {
 
     fn reached_db(&self, raises: &[(Op, Precision)]) -> Result<f64> {
         let (references, statistics) = self.evidence();
-        let stage = self.judge.stage.without(&VET_REPAIRS);
-        let trial = stage.run(raised(&self.draft.module, raises), statistics, self.judge.session.fork())?;
+        let context = Context::for_trial(self.judge.session, statistics);
+        let trial = self.judge.stage.try_on(raised(&self.draft.module, raises), context)?;
         Ok(worst(&measure(&trial.module, references)?, Quality::cautious_snr_db))
     }
 
@@ -159,7 +159,7 @@ impl Search<'_, '_> {
     /// The ops that can be raised, in sets each of which spares one value its rounding, the most harmful first.
     fn by_harm(&self) -> Result<Vec<Vec<Op>>> {
         let fused = self.judge.run(&self.judge.stage.fusing(), self.draft)?.module;
-        let is_static = self.judge.settings.mode.activation_bits().is_some();
+        let is_static = self.judge.goal.mode.activation_bits().is_some();
         let scope = if is_static { Scope::Activations } else { Scope::All };
         let signatures = Signature::all(&fused);
         let mut harms = Vec::new();
@@ -185,8 +185,8 @@ impl Search<'_, '_> {
     }
 
     fn can_raise(&self, fused: &Module, op: Op) -> bool {
-        let (module, settings) = (&self.draft.module, &self.judge.settings);
-        if settings.mode.activation_bits().is_none() {
+        let (module, goal) = (&self.draft.module, &self.judge.goal);
+        if goal.mode.activation_bits().is_none() {
             let has_weights = quant::is_layer(module, op)
                 || matches!(module.def(op).quant, litesmith_ir::def::QuantRule::Lookup { .. });
             return has_weights
@@ -204,8 +204,8 @@ impl Search<'_, '_> {
         let gives_output =
             is_signature(op) && users.any(|user| module.next(user).is_none() && is_signature(user));
         Precision::of(fused, op).is_some_and(|own| own.bits().is_some())
-            && (settings.float_inputs || !reads_input)
-            && (settings.float_outputs || !gives_output)
-            && (settings.float_activations || quant::has_kernel(module, op, 16))
+            && (goal.float_inputs || !reads_input)
+            && (goal.float_outputs || !gives_output)
+            && (goal.float_activations || quant::has_kernel(module, op, 16))
     }
 }

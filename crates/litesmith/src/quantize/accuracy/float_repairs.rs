@@ -5,8 +5,9 @@ use litesmith_ir::{Diagnostic, Module, Op, Result, Severity};
 use litesmith_quant::{self as quant, FloatRepair, Precision};
 use litesmith_tfl::ops::{AVERAGE_POOL_2D, CONCATENATION, PACK};
 
-use super::{Attempt, Draft, Findings, Judge, RUINED_DB};
-use crate::Mode;
+use super::judge::{Attempt, Draft, Judge};
+use crate::options::Mode;
+use crate::quantize::findings::{Findings, RUINED_DB};
 
 /// A model that reaches this figure, in decibels, is left as it is. With 16 bits, users expect more.
 const ENOUGH_DB: f64 = 30.0;
@@ -57,7 +58,7 @@ pub(super) fn search(
     draft: &Draft,
     plain: &Attempt,
 ) -> Result<Option<(Draft, Vec<Diagnostic>)>> {
-    let enough_db = if judge.settings.mode == Mode::Int16x8 { ENOUGH_IN_16_BITS_DB } else { ENOUGH_DB };
+    let enough_db = if judge.goal.mode == Mode::Int16x8 { ENOUGH_IN_16_BITS_DB } else { ENOUGH_DB };
     if plain.findings.worst_db().is_none_or(|reached| reached >= enough_db) {
         return Ok(None);
     }
@@ -94,15 +95,15 @@ pub(super) fn search(
 
 /// The repairs that the settings allow, and that would spare some value of `plain` its rounding.
 fn candidates(judge: &Judge, draft: &Draft, plain: &Attempt) -> Result<Vec<FloatRepair>> {
-    let (settings, finished) = (&judge.settings, &plain.trial.module);
+    let (goal, finished) = (&judge.goal, &plain.trial.module);
     // Two more ops at each of many layers are no longer nearly free.
-    let is_last_resort_due = settings.mode.activation_bits().is_none()
+    let is_last_resort_due = goal.mode.activation_bits().is_none()
         && plain.findings.worst_db().is_some_and(|reached| reached < RUINED_DB);
     let is_allowed = |repair: &FloatRepair| {
-        settings.repairs
-            && settings.float_activations
-            && (settings.float_inputs || !repair.needs_float_inputs())
-            && (settings.float_outputs || !repair.needs_float_outputs())
+        goal.repairs
+            && goal.float_activations
+            && (goal.float_inputs || !repair.needs_float_inputs())
+            && (goal.float_outputs || !repair.needs_float_outputs())
             && (is_last_resort_due || *repair != FloatRepair::InnerColumns)
             && !draft.repairs.contains(repair)
     };
@@ -111,7 +112,7 @@ fn candidates(judge: &Judge, draft: &Draft, plain: &Attempt) -> Result<Vec<Float
         let only_moves =
             def.quant == QuantRule::SameScale && ![&CONCATENATION, &PACK, &AVERAGE_POOL_2D].contains(&def);
         let stays_float = Precision::of(finished, op).is_some_and(|precision| precision.bits().is_none());
-        settings.mode.activation_bits().is_some() && !only_moves && !stays_float
+        goal.mode.activation_bits().is_some() && !only_moves && !stays_float
     };
     let mut candidates = Vec::new();
     for repair in FloatRepair::ALL.into_iter().filter(is_allowed) {

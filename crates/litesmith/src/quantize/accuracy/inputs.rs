@@ -3,7 +3,8 @@
 use litesmith_ir::{Error, Module, Result, Signature, error};
 use litesmith_quant::{Range, Statistics};
 
-use super::{Draft, Settings, Threshold};
+use super::goal::{Goal, Threshold};
+use super::judge::Draft;
 
 /// Each float input that is used, as messages name it, with its least and its greatest value.
 pub(super) fn calibrated_ranges(module: &Module, statistics: &Statistics) -> Vec<(String, Range)> {
@@ -22,8 +23,8 @@ pub(super) fn calibrated_ranges(module: &Module, statistics: &Statistics) -> Vec
 }
 
 /// An input that is always zero gets a range of no width, and the samples cannot show that this loses all real values.
-pub(super) fn check(settings: &Settings, draft: &Draft) -> Result<()> {
-    if settings.threshold == Threshold::None || settings.mode.activation_bits().is_none() {
+pub(super) fn check(goal: &Goal, draft: &Draft) -> Result<()> {
+    if goal.threshold == Threshold::None || goal.mode.activation_bits().is_none() {
         return Ok(());
     }
     let refusal = |(name, _): (String, Range)| {

@@ -36,7 +36,7 @@ pub fn trials() -> Vec<Trial> {
 fn check(case: &Case, path: &Path) -> Result<()> {
     case.check_directive_names()?;
     let options = Options::parse(&case.arguments())?;
-    let mut session = options.session()?;
+    let mut session = options.session();
     session.explain();
     let (before, after) = match (transform(case, &options, &mut session), case.get("error")) {
         (Ok(modules), None) => modules,
@@ -65,7 +65,7 @@ fn transform(case: &Case, options: &Options, session: &mut Session) -> Result<(M
         false => short_form::parse(source, case.get("dialect").unwrap_or("tfl")),
     }?;
     let mut after = before.clone();
-    options.pipeline.run(&mut after, session)?;
+    options.transform(&mut after, session, &mut |_, _| {})?;
     Ok((before, after))
 }
 
@@ -78,10 +78,7 @@ fn check_rewrites(case: &Case, module: &Module, session: &Session) -> Result<()>
         ensure!(fired(name), "`{name}` did not fire");
     }
     for name in case.words("misses") {
-        ensure!(
-            opt::registry().rewrites().any(|rewrite| rewrite.name == name),
-            "there is no rewrite `{name}`"
-        );
+        ensure!(opt::has_rewrite(name), "there is no rewrite `{name}`");
         ensure!(!fired(name), "`{name}` fired");
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Readying the quantized ops that no kernel took as they were, for being lowered in float.
 
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Attrs, Module, Op, Pass, Place, Result, Session, Step, Value, attrs};
+use litesmith_ir::{Attrs, Config, Module, Op, Pass, Place, Result, Session, Value, attrs};
 use litesmith_stablehlo::builder::{add, builder};
 use litesmith_stablehlo::ops::{MAXIMUM, UNIFORM_DEQUANTIZE, UNIFORM_QUANTIZE};
 use litesmith_tensor::{DType, Quantization, Tensor};
@@ -10,12 +10,11 @@ use litesmith_tfl::ops as tfl;
 use super::{is_activation, is_quantized_hlo};
 
 pub static EXPOSE_GRIDS: Pass = Pass::new(
-    "stablehlo-expose-grids",
     "Compute 32-bit sums and reductions in float, and give quantized weights a float form to be rounded from",
     run,
 );
 
-fn run(module: &mut Module, _: &Step, _: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     for op in module.all_ops() {
         let is_reduction = !module.regions(op).is_empty() && module.def(op).control.is_none();
         if is_reduction && !module.is_erased(op) && is_quantized_hlo(module, op) {

@@ -9,7 +9,7 @@ mod movement;
 
 pub use leftovers::EXPOSE_GRIDS;
 use litesmith_ir::rewrite::{Driver, Match, OrMiss, Rewrite, Rewriter, expect, require};
-use litesmith_ir::{Attr, Attrs, Module, Op, Pass, Result, Session, Step, Type, Value, attrs, rewrites};
+use litesmith_ir::{Attr, Attrs, Config, Module, Op, Pass, Result, Session, Type, Value, attrs, rewrites};
 use litesmith_stablehlo::attrs::Family;
 use litesmith_stablehlo::ops::*;
 use litesmith_tensor::{DType, Granularity, Quantization, Tensor};
@@ -19,11 +19,7 @@ use super::control::check_lowerable;
 
 pub static LOWER_QUANTIZED: Pass = Pass {
     rewrites: STAGES,
-    ..Pass::new(
-        "uniform-quantized-stablehlo-to-tfl",
-        "Lower StableHLO ops with quantized types to integer tfl ops",
-        run,
-    )
+    ..Pass::new("Lower StableHLO ops with quantized types to integer tfl ops", run)
 };
 
 const STAGES: &[&[Rewrite]] = &[
@@ -39,14 +35,11 @@ const STAGES: &[&[Rewrite]] = &[
     ],
 ];
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn run(module: &mut Module, config: &Config, session: &mut Session) -> Result<()> {
     if !module.all_ops().into_iter().any(|op| is_quantized_hlo(module, op)) {
         return Ok(());
     }
-    step.pass
-        .rewrites
-        .iter()
-        .try_for_each(|&stage| Driver::new(&[stage]).without_folding().run(module, session))
+    config.rewrites.iter().try_for_each(|&stage| Driver::new(&[stage]).without_folding().run(module, session))
 }
 
 fn is_quantized_hlo(module: &Module, op: Op) -> bool {

@@ -6,7 +6,7 @@ mod halves;
 mod layout;
 
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Module, Op, Pass, Result, Session, Step, Value};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Value};
 use litesmith_tensor::{DType, Tensor};
 
 use super::UNFUSING;
@@ -15,15 +15,11 @@ use crate::spot::is_layer;
 
 pub static PREPARE_LIFTING: Pass = Pass {
     rewrites: &[UNFUSING],
-    ..Pass::new(
-        "stablehlo-prepare-lifting",
-        "Give layers constant weights, channels last, and one bias in place of a batch norm",
-        run,
-    )
+    ..Pass::new("Give layers constant weights, channels last, and one bias in place of a batch norm", run)
 };
 
-fn run(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
-    let folding = Driver::new(step.pass.rewrites).with_constants(&CONSTANT);
+fn run(module: &mut Module, config: &Config, session: &mut Session) -> Result<()> {
+    let folding = Driver::new(config.rewrites).with_constants(&CONSTANT);
     folding.run(module, session)?;
     constants::move_inwards(module);
     folding.run(module, session)?;

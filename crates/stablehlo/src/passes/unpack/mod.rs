@@ -14,14 +14,11 @@ use crate::builder::builder;
 use crate::ops::*;
 use crate::spot::{broadcast_of, is_layer, is_symmetric, moves_values};
 
-pub static UNPACK_QUANTIZED_TYPES: Pass = Pass::new(
-    "stablehlo-legalize-quant-to-math",
-    "Turn quantized types into integers, and ops on them into plain arithmetic",
-    |module, _, _| {
+pub static UNPACK_QUANTIZED_TYPES: Pass =
+    Pass::new("Turn quantized types into integers, and ops on them into plain arithmetic", |module, _, _| {
         let mut unpacker = Unpacker { module, declared: FxHashMap::default(), tables: FxHashMap::default() };
         unpacker.run()
-    },
-);
+    });
 
 struct Unpacker<'m> {
     module: &'m mut Module,

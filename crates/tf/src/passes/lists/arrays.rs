@@ -10,7 +10,7 @@ use super::{connected, flows};
 use crate::ops::{self, *};
 
 pub static ARRAYS_TO_LISTS: Pass =
-    Pass::new("tf-tensor-arrays-to-lists", "Turn TensorFlow 1's arrays into tensor lists", |module, _, _| {
+    Pass::new("Turn TensorFlow 1's arrays into tensor lists", |module, _, _| {
         module.functions().into_iter().try_for_each(|function| replace_arrays(module, function))
     });
 

@@ -7,28 +7,20 @@ mod shapes;
 pub use arrays::ARRAYS_TO_LISTS;
 use litesmith_ir::rewrite::{Match, Rewriter};
 use litesmith_ir::{
-    Attr, Attrs, Error, Module, Op, OpDef, Pass, PassOption, Place, Result, Session, Step, Type, Value, attrs,
+    Attr, Attrs, Config, Error, Module, Op, OpDef, Pass, Place, Result, Session, Type, Value, attrs,
 };
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashMap;
 
 use crate::ops::{self, *};
 
-const PASS_THROUGH: PassOption = PassOption {
-    name: "allow-tensorlist-pass-through",
-    default: "false",
-    about: "Leave a function's lists as they are, without an error, if the shape of one cannot be found",
-};
-const SINGLE_BATCH: PassOption = PassOption {
-    name: "default-to-single-batch",
-    default: "false",
-    about: "Take the first size of a list's items to be 1, where nothing says what it is",
-};
+pub static LOWER_LISTS: Pass<LowerLists> = Pass::new("Turn tensor lists into plain tensors", lower_all);
 
-pub static LOWER_LISTS: Pass = Pass {
-    options: &[PASS_THROUGH, SINGLE_BATCH],
-    ..Pass::new("tfl-lower-static-tensor-list", "Turn tensor lists into plain tensors", lower_all)
-};
+#[derive(Clone, Default)]
+pub struct LowerLists {
+    pub lists_may_stay: bool,
+    pub assumes_single_batch: bool,
+}
 
 static MAKERS: [&OpDef; 3] = [&EMPTY_TENSOR_LIST, &TENSOR_LIST_RESERVE, &TENSOR_LIST_FROM_TENSOR];
 static CHANGERS: [&OpDef; 4] = [
@@ -57,11 +49,11 @@ struct Family {
     is_indexed: bool,
 }
 
-fn lower_all(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Session) -> Result<()> {
     for op in module.all_ops() {
         constants::unfold(module, op, session.registry).map_err(|error| module.op(op).blame(error))?;
     }
-    let (may_stay, is_single_batch) = (step.flag(PASS_THROUGH.name)?, step.flag(SINGLE_BATCH.name)?);
+    let (may_stay, is_single_batch) = (config.lists_may_stay, config.assumes_single_batch);
     for function in module.functions() {
         let original =
             may_stay.then(|| module.clone_op(function, Place::After(function), &mut Default::default()));

@@ -4,16 +4,13 @@ mod edit;
 
 use edit::{Described, Kept, Rewritten};
 use litesmith_ir::{
-    Attr, Attrs, Diagnostic, Endpoint, Module, Pass, Result, Session, Severity, Signature, Step, attrs,
+    Attr, Attrs, Config, Diagnostic, Endpoint, Module, Pass, Result, Session, Severity, Signature, attrs,
 };
 
 use super::{ASSOCIATED_FILES, METADATA};
 
-pub static UPDATE_METADATA: Pass = Pass::new(
-    "tfl-update-metadata",
-    "Make the model metadata of a .tflite file follow its inputs and outputs",
-    update,
-);
+pub static UPDATE_METADATA: Pass =
+    Pass::new("Make the model metadata of a .tflite file follow its inputs and outputs", update);
 
 const MODEL_METADATA: &str = "TFLITE_METADATA";
 /// On a module: for each subgraph that the metadata may describe, its function, inputs and outputs.
@@ -46,7 +43,7 @@ pub(super) fn record_described_tensors(module: &mut Module, subgraphs: &[String]
     module.set_attr(module.root(), DESCRIBED_TENSORS, described);
 }
 
-fn update(module: &mut Module, _: &Step, session: &mut Session) -> Result<()> {
+fn update(module: &mut Module, _: &Config, session: &mut Session) -> Result<()> {
     let root = module.root();
     let Some(recorded) = module.attrs_mut(root).remove(DESCRIBED_TENSORS) else { return Ok(()) };
     let (mut entries, mut files) = (dictionary(module, METADATA), dictionary(module, ASSOCIATED_FILES));

@@ -17,23 +17,11 @@ mod upsampling;
 
 pub use activations::GELU_REWRITES;
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Module, Pass, PassOption, Result, Session, Step};
+use litesmith_ir::{Config, Module, Pass, Result, Session};
 
 use super::{broadcasts, canonical};
 
-pub static OPTIMIZE: Pass = Pass {
-    options: &[
-        PassOption {
-            name: "enable-canonicalization",
-            default: "true",
-            about: "Also apply what -canonicalize does to tfl ops",
-        },
-        PassOption {
-            name: "disable-fuse-mul-and-fc",
-            default: "false",
-            about: "Leave a product in front of a layer out of its weights",
-        },
-    ],
+pub static OPTIMIZE: Pass<Optimize> = Pass {
     // Formulas come first, as the later rewrites would fold their parts away.
     rewrites: &[
         canonical::IDENTITIES,
@@ -61,19 +49,21 @@ pub static OPTIMIZE: Pass = Pass {
         slices::REWRITES,
         logic::REWRITES,
     ],
-    ..Pass::new(
-        "tfl-optimize",
-        "Fold constants into weights, fuse activations, and simplify tfl ops",
-        optimize,
-    )
+    ..Pass::new("Fold constants into weights, fuse activations, and simplify tfl ops", optimize)
 };
 
-fn optimize(module: &mut Module, step: &Step, session: &mut Session) -> Result<()> {
+#[derive(Clone, Default)]
+pub struct Optimize {
+    pub skips_canonicalization: bool,
+    pub keeps_input_scales: bool,
+}
+
+fn optimize(module: &mut Module, config: &Config<Optimize>, session: &mut Session) -> Result<()> {
     let switches = [
-        (canonical::REWRITES, step.flag("enable-canonicalization")?),
-        (fold_input::SCALING, !step.flag("disable-fuse-mul-and-fc")?),
+        (canonical::REWRITES, !config.skips_canonicalization),
+        (fold_input::SCALING, !config.keeps_input_scales),
     ];
-    let mut lists = step.pass.rewrites.to_vec();
+    let mut lists = config.rewrites.to_vec();
     lists.retain(|&list| switches.iter().all(|&(switched, is_on)| is_on || list[0].name != switched[0].name));
     Driver::new(&lists).run(module, session)
 }

@@ -1,0 +1,61 @@
+//! What users can ask of a conversion. A [`crate::plan::Plan`] is made from it.
+
+mod emit;
+mod input_shape;
+mod named;
+mod quantize;
+mod target;
+
+use std::path::PathBuf;
+
+pub use emit::Emit;
+pub use input_shape::InputShape;
+pub(crate) use quantize::with_signature;
+pub use quantize::{Calibration, IoType, Mode, Quantize};
+pub(crate) use target::runtime;
+pub use target::{RuntimeVersion, Target};
+
+/// Start from `ConvertOptions::default()`, and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ConvertOptions {
+    /// The format to write. Without one, the output's extension says it.
+    pub emit: Option<Emit>,
+    pub selection: Selection,
+    /// Sizes for dynamic dimensions.
+    pub input_shapes: Vec<InputShape>,
+    pub quantize: Quantize,
+    /// The device to fit the model to. An op that still cannot run there is an error.
+    pub target: Option<Target>,
+    /// The oldest release of the runtime that has to run the model.
+    pub runtime_version: Option<RuntimeVersion>,
+    /// Whether a TensorFlow op without a builtin is kept, for a kernel that the user supplies.
+    pub allow_custom_ops: bool,
+    /// Whether to compare the written file with the source, on the samples or on seeded inputs.
+    pub verify: bool,
+    /// Where to write a web page with the size and the error of each layer. It needs samples.
+    pub report: Option<PathBuf>,
+    /// Whether to fill [`Conversion::explanations`].
+    pub explain: bool,
+    /// Names of rewrites to switch off.
+    pub disable: Vec<String>,
+}
+
+/// Which part of a model to convert. The default is all of it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The layers whose results become inputs.
+    pub inputs: Vec<String>,
+    /// The layers whose results become the outputs. A GraphDef needs them.
+    pub outputs: Vec<String>,
+    /// The signatures to keep.
+    pub signatures: Vec<String>,
+    /// Those of the graph to read from a SavedModel.
+    pub tags: Vec<String>,
+    /// The inputs and outputs that come first, in this order. A SavedModel's are otherwise sorted by name.
+    pub order: Vec<String>,
+    /// The 8-bit grids that `tflite_convert`'s flags give to inputs.
+    #[doc(hidden)]
+    pub input_ranges: Vec<(String, (f32, f32))>,
+}

@@ -1,0 +1,130 @@
+//! What users can ask of quantization.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use litesmith_quant::Precision;
+use litesmith_tensor::DType;
+use os_str_bytes::OsStrBytesExt;
+
+use super::named::named;
+
+named! {
+    /// What is stored in fewer bits.
+    Mode, "modes" {
+        /// Constants are stored as float16, and widened when the model loads.
+        Fp16 = "fp16",
+        /// Weights are stored in 8 bits, and widened when the model loads.
+        WeightInt8 = "weight-int8",
+        /// 8-bit weights. Layers round their float inputs as they run.
+        DynamicInt8 = "dynamic-int8",
+        /// As `DynamicInt8`, with 4-bit weights in blocks of 32 for dense layers and tables.
+        DynamicInt4 = "dynamic-int4",
+        /// 8-bit weights and activations. Needs samples.
+        Int8 = "int8",
+        /// 8-bit weights and 16-bit activations. Needs samples.
+        Int16x8 = "int16x8",
+        /// Constants and arithmetic in bfloat16, for XLA. LiteRT has no kernels for it.
+        Bf16 = "bf16",
+    }
+}
+
+named! {
+    /// The type of a quantized model's inputs and outputs that were float.
+    IoType, "types" {
+        Float32 = "float32",
+        Int8 = "int8",
+        Uint8 = "uint8",
+        Int16 = "int16",
+    }
+}
+
+impl Mode {
+    pub(crate) fn activation_bits(self) -> Option<u32> {
+        self.precision().bits()
+    }
+
+    /// That of the layers which nothing else decides about.
+    pub(crate) fn precision(self) -> Precision {
+        match self {
+            Self::Int8 => Precision::Int8,
+            Self::Int16x8 => Precision::Int16,
+            Self::DynamicInt8 | Self::DynamicInt4 => Precision::Dynamic,
+            Self::WeightInt8 => Precision::WeightsOnly,
+            Self::Fp16 | Self::Bf16 => Precision::Float,
+        }
+    }
+}
+
+impl IoType {
+    pub(crate) fn dtype(self) -> DType {
+        match self {
+            Self::Float32 => DType::F32,
+            Self::Int8 => DType::I8,
+            Self::Uint8 => DType::U8,
+            Self::Int16 => DType::I16,
+        }
+    }
+}
+
+/// Samples of a model's inputs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Calibration {
+    /// Files or folders. One of the form `SIGNATURE=PATH` serves that signature alone.
+    pub data: Vec<PathBuf>,
+    /// Images become `(pixel - mean) / std`, with pixels from 0 to 255: one value, or one for each channel.
+    pub mean: Vec<f32>,
+    pub std: Vec<f32>,
+}
+
+/// How to quantize. The default keeps a model in float, unless it was trained for integers.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Quantize {
+    pub mode: Option<Mode>,
+    pub calibration: Calibration,
+    /// Files from [`crate::calibrate`], which are merged with each other and with `calibration`.
+    pub statistics: Vec<PathBuf>,
+    /// The range of every activation, for a trial without samples.
+    pub default_range: Option<(f32, f32)>,
+    pub io_type: Option<IoType>,
+    /// These overrule `io_type`, each for its side.
+    pub input_type: Option<IoType>,
+    pub output_type: Option<IoType>,
+    /// Takes minimum and maximum as ranges, and skips the repairs.
+    pub fast: bool,
+    /// Makes it an error that an op stays in float.
+    pub strict: bool,
+    /// The least signal-to-noise ratio of any output, in decibels. Ops get more precision until it is met.
+    pub min_snr: Option<f64>,
+    /// Writes even a ruined model, as `--min-snr none` does.
+    pub accept_any_snr: bool,
+    /// A file that sets the mode of layers by their names.
+    pub recipe: Option<PathBuf>,
+    /// Where to write the recipe that repeats this quantization.
+    pub save_recipe: Option<PathBuf>,
+    /// Leaves `!quant.uniform` types in StableHLO. LiteRT's converters read those, but XLA does not.
+    pub keep_quantized_types: bool,
+}
+
+impl Calibration {
+    /// The files and folders, without their signatures.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.data.iter().map(|source| with_signature(source).1)
+    }
+}
+
+impl Quantize {
+    /// The files and folders that are read.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.calibration.paths().chain(self.statistics.iter().chain(&self.recipe).map(PathBuf::as_path))
+    }
+}
+
+/// The signature, if there is one, and the path in `SIGNATURE=PATH`.
+pub(crate) fn with_signature(source: &Path) -> (Option<&str>, &Path) {
+    let parts = source.as_os_str().split_once('=').filter(|_| !source.exists());
+    let named = parts.and_then(|(key, path): (&OsStr, _)| Some((Some(key.to_str()?), Path::new(path))));
+    named.unwrap_or((None, source))
+}

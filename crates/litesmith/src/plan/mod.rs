@@ -1,0 +1,101 @@
+//! Flags, recipe and target, resolved once into values that agree with each other.
+
+mod quantization;
+
+use litesmith_ir::{Result, Session, ensure, error};
+use litesmith_target::Runtime;
+pub(crate) use quantization::Quantization;
+
+use crate::options::{self, ConvertOptions, Emit, Mode, Target};
+use crate::registry::REGISTRY;
+use crate::{Error, names};
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    /// As they were given. Where a field below resolves one, only messages may use it.
+    pub options: ConvertOptions,
+    pub emit: Emit,
+    /// The one that was named, or that `emit` implies.
+    pub target: Option<Target>,
+    /// `None` where any current LiteRT will do.
+    pub runtime: Option<Runtime>,
+    pub quantization: Quantization,
+    /// The rewrites that are switched off.
+    pub disabled: Vec<&'static str>,
+}
+
+impl Plan {
+    /// Fails for all that is wrong whatever the model.
+    pub fn new(options: &ConvertOptions, emit: Emit) -> crate::Result<Self> {
+        let target = options.target.or((emit == Emit::CArray).then_some(Target::Micro));
+        let quantization = Quantization::new(&options.quantize, target)?;
+        let runtime = options::runtime(target, options.runtime_version).map_err(Error::usage)?;
+        let disabled = options.disable.iter().map(|name| names::rewrite(name.trim()));
+        let disabled = disabled.collect::<Result<_>>().map_err(Error::usage)?;
+        let plan = Self { options: options.clone(), emit, target, runtime, quantization, disabled };
+        plan.check().map_err(Error::usage)?;
+        Ok(plan)
+    }
+
+    pub fn session(&self) -> Session {
+        let mut session = Session::new(&REGISTRY);
+        self.disabled.iter().for_each(|rewrite| session.disable(rewrite));
+        if self.options.explain {
+            session.explain();
+        }
+        session
+    }
+
+    fn check(&self) -> Result<()> {
+        self.check_format()?;
+        self.check_target()?;
+        self.quantization.check(&self.options.quantize)?;
+        ensure!(
+            self.options.report.is_none() || self.quantization.has_samples(),
+            "`--report` needs samples to measure on: add `--calibration`"
+        );
+        Ok(())
+    }
+
+    fn check_format(&self) -> Result<()> {
+        let (emit, quantization) = (self.emit, &self.quantization);
+        if let Some(mode) = quantization.mode.filter(|mode| !emit.modes().contains(mode)) {
+            return Err(
+                error!("the format `{emit}` cannot hold `--quantize {mode}`").help(list_modes(emit.modes()))
+            );
+        }
+        ensure!(
+            matches!(emit, Emit::Mlir | Emit::Bytecode) || !quantization.keeps_quantized_types,
+            "`--keep-quantized-types` needs an output that ends in .mlir or .mlirbc"
+        );
+        if emit.is_tflite() {
+            return Ok(());
+        }
+        ensure!(self.options.report.is_none(), "`--report` needs an output that ends in .tflite");
+        ensure!(
+            self.runtime.is_none(),
+            "`--target` and `--runtime-version` are about .tflite files, not the format `{emit}`"
+        );
+        quantization.check_for_xla()
+    }
+
+    fn check_target(&self) -> Result<()> {
+        match (self.target, self.emit, self.quantization.mode) {
+            (Some(Target::EthosU), Emit::CArray, _) => {
+                Err(error!("the Ethos-U runs what Vela makes of a .tflite file, not a C array of it")
+                    .help("write a .tflite file, compile that with `vela`, and embed the result"))
+            }
+            (Some(Target::Gpu), Emit::CArray, _) => Err(error!("`--emit c-array` is for `--target micro`")),
+            (Some(target), _, Some(mode)) if !target.modes().contains(&mode) => {
+                Err(error!("`--target {target}` has no kernels for `--quantize {mode}`")
+                    .help(list_modes(target.modes())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn list_modes(modes: &[Mode]) -> String {
+    let names: Vec<_> = modes.iter().map(Mode::to_string).collect();
+    format!("its modes are {}", names.join(", "))
+}

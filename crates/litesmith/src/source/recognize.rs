@@ -1,0 +1,64 @@
+//! Telling a model's format from its content.
+
+use litesmith_ir::{Error, Result, error};
+use litesmith_lower::frontend::{Frontend, Input};
+
+use crate::frontends::FRONTENDS;
+use crate::registry::REGISTRY;
+
+const EXPORT_FROM_KERAS: &str = "export it as a SavedModel, and convert that folder: `keras.models.load_model(path).export(\"saved_model\")`";
+
+/// An archive names its first members within this many bytes.
+const ARCHIVE_HEAD: usize = 4096;
+
+pub(crate) enum Format {
+    Of(&'static dyn Frontend),
+    /// It may hold the ops of any front end.
+    MlirText,
+}
+
+impl Format {
+    /// Fails with what the input is instead, where we can tell.
+    pub fn of(input: &Input) -> Result<Self> {
+        if let Some(&frontend) = FRONTENDS.iter().find(|frontend| frontend.recognizes(input)) {
+            return Ok(Self::Of(frontend));
+        }
+        let mismatch = FRONTENDS.iter().find_map(|frontend| frontend.explain_mismatch(input, &REGISTRY));
+        let bytes = input.bytes.as_deref();
+        if let Some(error) = mismatch.or_else(|| bytes.and_then(explain_other_file)) {
+            return Err(error);
+        }
+        if bytes.is_some_and(|bytes| std::str::from_utf8(bytes).is_ok()) {
+            return Ok(Self::MlirText);
+        }
+        let known: Vec<_> = FRONTENDS.iter().map(|frontend| frontend.description()).collect();
+        Err(error!("it is not a model in a format that litesmith knows")
+            .help(format!("give {}, or MLIR text in UTF-8", known.join(", "))))
+    }
+}
+
+/// The files that users take for models.
+fn explain_other_file(bytes: &[u8]) -> Option<Error> {
+    let head = &bytes[..bytes.len().min(ARCHIVE_HEAD)];
+    let holds = |mark: &[u8]| head.windows(mark.len()).any(|window| window == mark);
+    Some(match bytes {
+        [] => error!("it is empty"),
+        [0x89, b'H', b'D', b'F', ..] => {
+            error!("it is a Keras .h5 file, which holds no graph").help(EXPORT_FROM_KERAS)
+        }
+        [b'P', b'K', 3, 4, ..] if holds(b"config.json") || holds(b"keras_version") => {
+            error!("it is a Keras .keras file, which holds no graph").help(EXPORT_FROM_KERAS)
+        }
+        [b'P', b'K', 3, 4, ..] if holds(b"data.pkl") => {
+            error!("it is a PyTorch file").help("export the model to StableHLO, and convert that")
+        }
+        [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => {
+            error!("it is an archive").help("unpack it, and name the model inside")
+        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => error!("it is text in UTF-16").help("save it as UTF-8"),
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            error!("it is a Git LFS pointer, not the file itself").help("fetch the file with `git lfs pull`")
+        }
+        _ => return None,
+    })
+}
