@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
+use litesmith_devices::{self as devices, Device, FIT_TO_TARGET, Runtime};
 use litesmith_ir::{Module, Result, Session, error};
-use litesmith_target::{self as target, Device, FIT_TO_TARGET, Runtime};
 use litesmith_tensor::Blob;
 use serde::Serialize;
 
@@ -52,14 +52,14 @@ impl Fit {
             .help("`convert --target` checks a model as it converts it"));
         }
         let mut module = source::read(model)?;
-        runtime.device.into_iter().for_each(|device| target::assume_stored_sizes(&mut module, device));
-        let mut misfits = target::misfits(&module, runtime);
+        runtime.device.into_iter().for_each(|device| devices::assume_stored_sizes(&mut module, device));
+        let mut misfits = devices::misfits(&module, runtime);
         point_to_convert(&mut misfits, &module, runtime, options)?;
         let runs = misfits.iter().all(|misfit| misfit.runs_on_cpu);
         let arena_bytes =
-            (runs && runtime.device == Some(Device::Micro)).then(|| target::arena_bytes(&module)).flatten();
+            (runs && runtime.device == Some(Device::Micro)).then(|| devices::arena_bytes(&module)).flatten();
 
-        let summary = target::Misfit::summary(&misfits, &module, runtime);
+        let summary = devices::Misfit::summary(&misfits, &module, runtime);
         let mut lines: Vec<_> = summary.iter().map(ToString::to_string).collect();
         lines.push(match (runs, misfits.len()) {
             (_, 0) => format!("it fits {}", runtime.describe()),
@@ -69,7 +69,7 @@ impl Fit {
             (false, _) => format!("it does not run on {}", runtime.describe()),
         });
         lines.extend(arena_bytes.map(|bytes| format!("it needs an arena of about {bytes} bytes")));
-        let public = |misfit: target::Misfit| Misfit {
+        let public = |misfit: devices::Misfit| Misfit {
             layer: misfit.op.and_then(|op| module.location(op).layer()),
             op: misfit.op.map(|op| module.def(op).name.into()),
             cause: misfit.cause,
@@ -90,7 +90,7 @@ impl Fit {
 
 /// Gives `convert` as the way out for the ops that it would replace.
 fn point_to_convert(
-    misfits: &mut [target::Misfit],
+    misfits: &mut [devices::Misfit],
     module: &Module,
     runtime: Runtime,
     options: &InspectOptions,

@@ -3,8 +3,8 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use litesmith_devices::CArray;
 use litesmith_ir::{Module, Result};
-use litesmith_target::CArray;
 use litesmith_tensor::Blob;
 
 use crate::output::{Output, failure};

@@ -56,7 +56,7 @@ fn convert_to_file(
         Emit::Bytecode => stablehlo::Form::Bytecode.write(&module, file.file(), output)?,
         _ => litesmith_tfl::write(
             &module,
-            litesmith_target::write_options(&module),
+            litesmith_devices::write_options(&module),
             &mut progress::writing(file.file()),
         )?,
     }

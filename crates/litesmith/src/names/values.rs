@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use litesmith_devices::{Device, parse_release};
 use litesmith_ir::OpDef;
 use litesmith_lower::stablehlo::NanHandling;
 use litesmith_quant::{CustomOps, Marks, Range};
-use litesmith_target::{Device, parse_release};
 use litesmith_tensor::DType;
 use litesmith_tfl::builtin::Release;
 use os_str_bytes::{OsStrBytes, OsStringBytes};

@@ -78,7 +78,7 @@ fn encode(modules: &[Module], options: &Options, output: &mut (impl Write + Seek
             writeln!(output, "{marker}{text}").map_err(failure)
         }
         Format::Bytecode => bytecode::write(module, &REGISTRY, output),
-        Format::Tflite => litesmith_tfl::write(module, litesmith_target::write_options(module), output),
+        Format::Tflite => litesmith_tfl::write(module, litesmith_devices::write_options(module), output),
         Format::GraphDef => output.write_all(&graph(module)?).map_err(failure),
         Format::GraphDefText => {
             output.write_all(proto::graph_to_text(&graph(module)?).as_bytes()).map_err(failure)

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use litesmith_devices::{Device, Runtime};
 use litesmith_ir::{Result, ensure};
-use litesmith_target::{Device, Runtime};
 
 use super::Mode;
 
@@ -42,7 +42,7 @@ impl FromStr for RuntimeVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        litesmith_target::parse_release(text).map(Self)
+        litesmith_devices::parse_release(text).map(Self)
     }
 }
 

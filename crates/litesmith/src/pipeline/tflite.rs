@@ -1,10 +1,10 @@
 //! The passes that end in a `.tflite` file, in order.
 
+use litesmith_devices::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Runtime};
 use litesmith_ir::passes::{CSE, KEEP_DEFAULT_SIGNATURE, MERGE_SIGNATURES};
 use litesmith_ir::{Attr, Module, Result, Signature, Step, ensure, error};
 use litesmith_lower::frontend::Destination;
 use litesmith_quant::{self as quant};
-use litesmith_target::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Runtime};
 use litesmith_tf::saved_model;
 use litesmith_tfl::passes::{self as tfl, FUSE_LSTM, REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
 

@@ -2,8 +2,8 @@
 
 mod quantization;
 
+use litesmith_devices::Runtime;
 use litesmith_ir::{Result, Session, ensure, error};
-use litesmith_target::Runtime;
 pub(crate) use quantization::Quantization;
 
 use crate::options::{self, ConvertOptions, Emit, Mode, Target};

@@ -45,7 +45,7 @@ fn export(job: &Job) -> Result<()> {
     }
     let options = WriteOptions {
         buffer_offsets: job.flags.has("use-buffer-offset"),
-        ..litesmith_target::write_options(&module)
+        ..litesmith_devices::write_options(&module)
     };
     job.write(&|mut output| litesmith_tfl::write(&module, options, &mut output))
 }

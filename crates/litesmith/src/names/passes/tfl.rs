@@ -1,6 +1,6 @@
 //! The names of the passes on tfl ops.
 
-use litesmith_target as devices;
+use litesmith_devices as devices;
 use litesmith_tfl::passes as tfl;
 
 use crate::names::row::{NamedPass, Row};
