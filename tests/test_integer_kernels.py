@@ -214,6 +214,7 @@ LIMITS = {
     "resize by three under --strict": (resize(3), "int16x8 --strict", 60, None),
     "resize by three for micro": (resize(3), "int8 --strict --target micro", 35, None),
     "resize by two": (resize(2), "int8", 35, None),
+    "elu of tiny values for micro": (unary("elu", "uniform", 2e-6), "int8 --strict --target micro", 20, None),
     "hard_swish that is zero": (unary("hard_swish", "negative", 10), "int8", 60, None),
     "product far beyond its activation": (clamped_product, "int8 --strict", 0, None),
     "comparison of small values": (small_comparison, "int8 --strict", 18, None),

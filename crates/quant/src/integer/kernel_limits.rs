@@ -41,6 +41,8 @@ pub(super) fn least_scale(ir: &Rewriter, op: Op) -> f64 {
         _ if def == &ADD || def == &SUB => step(0).max(step(1)),
         _ if def == &MUL => step(0) * step(1),
         _ if def == &SQUARED_DIFFERENCE => step(0).max(step(1)).powi(2),
+        // tflite-micro fills its table with `exp(x) - 1` in float32, which resolves no finer step.
+        _ if def == &ELU => LARGEST_RESCALING * f64::from(f32::EPSILON),
         // This kernel refuses a factor of 128.
         _ if def == &HARD_SWISH => 2.0 * step(0),
         _ => 0.0,
