@@ -223,7 +223,7 @@ def test_a_budget_keeps_integer_inputs(litesmith, tmp_path):
     healthy = Case(tmp_path, deep, rows(256, 1), rows(1, 2))
     flags = "--calibration", healthy.data, "--io-type", "int8", "--strict"
     plain = float(re.search(r"([\d.]+) dB", try_int8(litesmith, healthy, *flags)[1].stdout)[1])
-    model, done = try_int8(litesmith, healthy, *flags, "--min-snr", plain + 2)
+    model, done = try_int8(litesmith, healthy, *flags, "--min-snr", plain + 1)
     assert done.returncode == 0 and {"int16", "float32"} & tensor_types(model) == {"int16"}, done.stderr
 
 

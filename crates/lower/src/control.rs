@@ -7,7 +7,7 @@ use litesmith_tensor::DType;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
 
-use crate::term::Emitter;
+use crate::toolkit::term::Emitter;
 
 /// Gives `region` to `owner`, ending it as tfl does.
 fn adopt(ir: &mut Rewriter, owner: Op, region: Region) {

@@ -1,11 +1,8 @@
-//! Lowering of tf and StableHLO to tfl. Internal to litesmith: no stable API.
+//! What brings a source format to tfl: the interface of a front end, the toolkit that it builds ops with, and the
+//! lowerings of tf and StableHLO. Internal to litesmith: no stable API.
 
 mod control;
-mod fourier;
 pub mod frontend;
-mod linear;
-mod running;
-mod scalar;
 pub mod stablehlo;
-mod term;
 pub mod tf;
+pub mod toolkit;

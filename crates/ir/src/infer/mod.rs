@@ -16,7 +16,7 @@ use crate::{Result, error};
 ///
 /// Operands come in the op's own order and number, which its row has verified; their types and
 /// shapes may be anything, and faults in them are errors. Quantized operands appear as float32.
-pub trait Meaning: Send + Sync {
+pub trait Meaning: std::any::Any + Send + Sync {
     /// What is known of the results. Must cope with unknown ranks and dimensions.
     fn infer(&self, inputs: &[Fact]) -> Result<Vec<Fact>>;
 

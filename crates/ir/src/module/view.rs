@@ -63,6 +63,12 @@ impl<'m> OpRef<'m> {
         self.def().meaning.ok_or_else(|| error!("litesmith cannot compute this op"))?(self)
     }
 
+    /// The op's meaning, if it is a `T`. Patterns use it to match what an op does, in whichever dialect.
+    pub fn means<T: Meaning>(self) -> Option<T> {
+        let meaning: Box<dyn std::any::Any> = self.meaning().ok()?;
+        meaning.downcast().ok().map(|meaning| *meaning)
+    }
+
     /// The attribute as it is set, without the row's default.
     pub fn attr(self, name: &str) -> Option<&'m Attr> {
         self.module.attrs(self.id).get(name)

@@ -1,22 +1,21 @@
 //! Composites that exporters mark as one LiteRT op. All others are replaced by their decomposition.
 
 use litesmith_ir::rewrite::{Match, OrMiss, Rewrite, Rewriter, expect};
-use litesmith_ir::{Attr, Attrs, Op, OpDef, Value, attrs, rewrites};
+use litesmith_ir::{Attr, Attrs, Op, OpDef, attrs, rewrites};
+use litesmith_ops::Interpolation;
 use litesmith_stablehlo::ops::COMPOSITE;
 use litesmith_tfl::ops as tfl;
 
 use super::torch_pool::lower_average_pool_composite;
+use crate::toolkit::layout::Channels;
+use crate::toolkit::resize::{Alignment, resize};
+use crate::toolkit::term::lower;
 
 pub(super) const COMPOSITES: &[Rewrite] = rewrites![lower_marked_composite: [COMPOSITE], lower_resize_composite: [COMPOSITE], lower_average_pool_composite: [COMPOSITE]];
 
 pub(super) fn name_and_attrs(ir: &Rewriter, op: Op) -> Match<(String, Attrs)> {
     let attrs = ir.op(op).attr("composite_attributes").and_then(Attr::as_dict).cloned();
     Ok((ir.op(op).str("name")?.to_owned(), attrs.unwrap_or_default()))
-}
-
-pub(super) fn transposed(ir: &mut Rewriter, image: Value, order: [i64; 4]) -> Match<Value> {
-    let order = ir.make_i32s(&order)?;
-    ir.build(&tfl::TRANSPOSE, &[image, order], Attrs::new())
 }
 
 fn lower_marked_composite(ir: &mut Rewriter, op: Op) -> Match {
@@ -42,24 +41,27 @@ fn lower_marked_composite(ir: &mut Rewriter, op: Op) -> Match {
 }
 
 fn lower_resize_composite(ir: &mut Rewriter, op: Op) -> Match {
-    let (name, given) = name_and_attrs(ir, op)?;
-    let flag = |name: &str| given.get(name).and_then(Attr::as_bool) == Some(true);
-    let def: &OpDef = match name.as_str() {
-        "odml.upsample_bilinear2d" => &tfl::RESIZE_BILINEAR,
-        "tfl.resize_nearest_neighbor" => &tfl::RESIZE_NEAREST_NEIGHBOR,
-        _ => return None.or_skip(),
-    };
-    let ([input], size) =
-        (ir.inputs(op)?, given.get("size").and_then(Attr::as_ints).or_miss("it has no size")?);
-    expect(size.len() == 2 && ir.results(op).len() == 1)?;
-    let reorder = |ir: &mut Rewriter, value, order: [i64; 4]| match flag("is_nchw_op") {
-        true => transposed(ir, value, order),
-        false => Ok(value),
-    };
-    let operands = [reorder(ir, input, [0, 2, 3, 1])?, ir.make_i32s(&size)?];
-    let corners = flag("align_corners");
-    let resized =
-        ir.build(def, &operands, attrs!["align_corners" => corners, "half_pixel_centers" => !corners])?;
-    let result = reorder(ir, resized, [0, 3, 1, 2])?;
-    ir.replace(op, result)
+    interpolation(ir, op)?;
+    expect(ir.results(op).len() == 1)?;
+    lower(ir, op, |e| {
+        let ([input], (_, given)) = (e.operands()?, e.with_ir(|ir| name_and_attrs(ir, e.op))?);
+        let flag = |name: &str| given.get(name).and_then(Attr::as_bool) == Some(true);
+        let size = given
+            .get("size")
+            .and_then(Attr::as_ints)
+            .filter(|size| size.len() == 2)
+            .or_miss("it has no size")?;
+        let channels = if flag("is_nchw_op") { Channels::First } else { Channels::Last };
+        let alignment = if flag("align_corners") { Alignment::CornerPixels } else { Alignment::Edges };
+        let interpolation = e.with_ir(|ir| interpolation(ir, e.op))?;
+        channels.apply(input, |images| resize(images, e.list(&size), interpolation, alignment)).map(Vec::from)
+    })
+}
+
+fn interpolation(ir: &Rewriter, op: Op) -> Match<Interpolation> {
+    match ir.op(op).str("name")? {
+        "odml.upsample_bilinear2d" => Ok(Interpolation::Bilinear),
+        "tfl.resize_nearest_neighbor" => Ok(Interpolation::Nearest),
+        _ => None.or_skip(),
+    }
 }

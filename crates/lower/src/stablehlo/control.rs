@@ -4,7 +4,7 @@ use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, expect};
 use litesmith_ir::{Attrs, Op, Place, Type, Value};
 use litesmith_tfl::ops as tfl;
 
-use crate::term::Term;
+use crate::toolkit::term::Term;
 
 /// The ops in the region of a reduction, a scatter or a sort are lowered with it, for whole tensors.
 pub(super) fn check_lowerable(ir: &Rewriter, op: Op) -> Match {

@@ -10,8 +10,9 @@ use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
 use super::region::Region;
-use crate::scalar;
-use crate::term::{Emitter, Term, sizes};
+use crate::toolkit::norm::{Moments, moments};
+use crate::toolkit::scalar;
+use crate::toolkit::term::{Emitter, Term, sizes};
 
 /// What the element-wise `op` computes from `operands`, which may have any shapes that broadcast.
 pub(super) fn apply<'e>(e: &'e Emitter<'e>, op: Op, operands: &[Term<'e>]) -> Match<Term<'e>> {
@@ -133,11 +134,8 @@ pub(super) fn constant_like<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
 /// Finds the statistics, and leaves the rest to the op for inference.
 pub(super) fn batch_norm_training<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let ([x, scale, offset], axis) = (e.operands()?, e.read(|op| op.size("feature_index"))?);
-    let others: Vec<usize> = (0..x.rank()?).filter(|&other| other != axis).collect();
-    let mean = x.reduce(&tfl::MEAN, &others)?;
-    let centred = x - mean.spread(&[0], x.rank()? - axis)?;
-    let (variance, attrs) =
-        ((centred * centred).reduce(&tfl::MEAN, &others)?, e.read(|op| op.module.attrs(op.id).clone()));
+    let Moments { mean, variance, .. } = moments(x, axis, x.rank()?)?;
+    let attrs = e.read(|op| op.module.attrs(op.id).clone());
     let normalized =
         e.build_as(&hlo::BATCH_NORM_INFERENCE, &[x, scale, offset, mean, variance], attrs, x.ty())?;
     Ok(vec![normalized, mean, variance])

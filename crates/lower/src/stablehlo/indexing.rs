@@ -10,8 +10,8 @@ use litesmith_tfl::ops as tfl;
 use super::control::repeat;
 use super::movement::clamped;
 use super::region::Region;
-use crate::scalar;
-use crate::term::{Emitter, Size, Term, product, sizes};
+use crate::toolkit::scalar;
+use crate::toolkit::term::{Emitter, Size, Term, product, sizes};
 
 /// The operand's axes whose position depends on the window, and the windows' shapes.
 struct Addressing<'e> {

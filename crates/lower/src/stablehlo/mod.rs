@@ -34,7 +34,7 @@ pub(crate) use self::control::repeat;
 use self::control::{check_lowerable, lower_branches, lower_while};
 pub use self::from_builtins::{FROM_BUILTINS, has_carried_ops};
 use self::movement::{lower_constant, lower_shape_of, pass_through};
-use crate::term::{self, lowerings};
+use crate::toolkit::term::{self, lowerings};
 
 /// The passes that need calls and composites as they were read. They come before any inlining.
 pub fn preparation() -> Pipeline {

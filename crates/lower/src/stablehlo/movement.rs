@@ -7,7 +7,7 @@ use litesmith_stablehlo::{attrs as hlo_attrs, ops as hlo};
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
-use crate::term::{Emitter, Size, Term, sizes};
+use crate::toolkit::term::{Emitter, Size, Term, sizes};
 
 pub(super) fn lower_constant(ir: &mut Rewriter, op: Op) -> Match {
     let data = ir.op(op).attr("value").and_then(Attr::as_tensor).cloned();

@@ -3,12 +3,12 @@
 use litesmith_ir::rewrite::{Match, OrMiss};
 use litesmith_stablehlo::meaning;
 
-use crate::term::{Emitter, Term};
-use crate::{fourier, linear};
+use crate::toolkit::term::{Emitter, Term};
+use crate::toolkit::{dot, fourier};
 
 pub(super) fn dot<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
     let [left, right] = e.operands()?;
-    linear::dot(left, right, &e.read(meaning::dot)?, e.result_dtype()?)
+    dot::dot(left, right, &e.read(meaning::dot)?, e.result_dtype()?)
 }
 
 pub(super) fn fft<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {

@@ -12,8 +12,8 @@ use litesmith_tfl::ops::{AVERAGE_POOL_2D, DIV, MEAN, MUL, RESHAPE, SELECT_V2, SU
 use litesmith_tfl::passes::support::{is_bare, named_axes, operands_of};
 
 use super::likeness::is_same_function;
-use crate::scalar::special;
-use crate::term::Emitter;
+use crate::toolkit::scalar::special;
+use crate::toolkit::term::Emitter;
 
 pub(super) const RAISINGS: &[Rewrite] = rewrites![
     raise_erfc: [SELECT_V2],

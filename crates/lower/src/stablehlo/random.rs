@@ -8,7 +8,7 @@ use litesmith_stablehlo::ops as hlo;
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
-use crate::term::{Emitter, Term};
+use crate::toolkit::term::{Emitter, Term};
 
 pub static LEGALIZE_RANDOM: Pass<LegalizeRandom> =
     Pass::new("Give JAX's wrapped generators LiteRT's random ops as their bodies", |module, config, _| {

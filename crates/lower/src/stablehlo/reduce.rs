@@ -10,8 +10,8 @@ use litesmith_tensor::{DType, Quantization, Tensor};
 use litesmith_tfl::ops as tfl;
 
 use super::region::Region;
-use crate::scalar;
-use crate::term::{Emitter, Size, Term, product};
+use crate::toolkit::scalar;
+use crate::toolkit::term::{Emitter, Size, Term, product};
 
 /// The value that `function` leaves others unchanged with.
 fn identity(function: BinaryFn, dtype: DType) -> Option<f64> {

@@ -8,7 +8,7 @@ use litesmith_stablehlo::ops as hlo;
 use rustc_hash::FxHashMap;
 
 use super::elementwise;
-use crate::term::{Emitter, Term};
+use crate::toolkit::term::{Emitter, Term};
 
 #[derive(Clone, Copy)]
 pub(super) struct Region<'e> {

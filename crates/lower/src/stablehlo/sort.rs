@@ -10,8 +10,8 @@ use litesmith_tfl::ops as tfl;
 
 use super::likeness::is_same_function;
 use super::region::Region;
-use crate::scalar::order_key;
-use crate::term::{Emitter, Size, Term};
+use crate::toolkit::scalar::order_key;
+use crate::toolkit::term::{Emitter, Size, Term};
 
 /// Each round of a sorting network stores two lists of this length.
 const LONGEST_NETWORK: usize = 1 << 18;

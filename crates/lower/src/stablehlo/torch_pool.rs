@@ -1,13 +1,14 @@
 //! PyTorch's average pool, which its exporters mark as a composite.
 
 use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, expect, require};
-use litesmith_ir::{Attr, Attrs, Op, Value, attrs};
-use litesmith_stablehlo::meaning::Slide;
+use litesmith_ir::{Attr, Attrs, Op, Value};
+use litesmith_ops::{Padding, Slide};
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
-use super::composite::{name_and_attrs, transposed};
-use super::convolution::pads_as_same;
+use super::composite::name_and_attrs;
+use crate::toolkit::pool::plane_attrs;
+use crate::toolkit::window::pads_as_same;
 
 /// More windows than this along an axis would make the factors too large to store.
 const MOST_WINDOWS: i64 = 4096;
@@ -55,14 +56,19 @@ pub(super) fn lower_average_pool_composite(ir: &mut Rewriter, op: Op) -> Match {
     let counts_padding = given.get("count_include_pad").and_then(Attr::as_bool).unwrap_or(true);
     let (slides, image) = (axes.each_ref().map(Axis::slide), transposed(ir, input, [0, 2, 3, 1])?);
     let pooled = if slides.iter().all(|slide| slide.padding == [0, 0]) {
-        pool(ir, image, &axes, "VALID")?
+        pool(ir, image, &axes, Padding::Valid)?
     } else if !counts_padding && pads_as_same(&slides, &axes.each_ref().map(|axis| axis.len)) {
-        pool(ir, image, &axes, "SAME")?
+        pool(ir, image, &axes, Padding::Same)?
     } else {
         pool_with_zeros(ir, image, &axes, counts_padding)?
     };
     let result = transposed(ir, pooled, [0, 3, 1, 2])?;
     ir.replace(op, result)
+}
+
+fn transposed(ir: &mut Rewriter, image: Value, order: [i64; 4]) -> Match<Value> {
+    let order = ir.make_i32s(&order)?;
+    ir.build(&tfl::TRANSPOSE, &[image, order], Attrs::new())
 }
 
 fn axes(ir: &Rewriter, input: Value, result: Value, given: &Attrs) -> Option<[Axis; 2]> {
@@ -84,14 +90,8 @@ fn axes(ir: &Rewriter, input: Value, result: Value, given: &Attrs) -> Option<[Ax
     Some([axis(0, height, rows)?, axis(1, width, columns)?])
 }
 
-fn pool(ir: &mut Rewriter, image: Value, [down, across]: &[Axis; 2], padding: &str) -> Match<Value> {
-    let attrs = attrs![
-        "filter_height" => down.size as i32,
-        "filter_width" => across.size as i32,
-        "stride_h" => down.stride as i32,
-        "stride_w" => across.stride as i32,
-        "padding" => padding
-    ];
+fn pool(ir: &mut Rewriter, image: Value, [down, across]: &[Axis; 2], padding: Padding) -> Match<Value> {
+    let attrs = plane_attrs(&[down.size, across.size], &[down.stride, across.stride], &padding)?;
     ir.build(&tfl::AVERAGE_POOL_2D, &[image], attrs)
 }
 
@@ -101,7 +101,7 @@ fn pool_with_zeros(ir: &mut Rewriter, image: Value, axes: &[Axis; 2], counts_pad
     let amounts =
         ir.make_constant(Tensor::from_i64s(DType::I32, &[4, 2], &[[0; 2], down, across, [0; 2]].concat())?);
     let padded = ir.build(&tfl::PAD, &[image, amounts], Attrs::new())?;
-    let means = pool(ir, padded, axes, "VALID")?;
+    let means = pool(ir, padded, axes, Padding::Valid)?;
     let [down, across] = axes.each_ref().map(|axis| axis.factors(counts_padding));
     let factors: Vec<f64> =
         down.iter().flat_map(|row| across.iter().map(move |column| row * column)).collect();

@@ -1,25 +1,22 @@
 //! Reductions over sliding windows: pools, running totals, and one slice for each tap for the rest.
 
-use litesmith_ir::rewrite::{Match, OrMiss, expect, require};
-use litesmith_ir::{DYNAMIC, Dim, attrs};
-use litesmith_ops::BinaryFn;
-use litesmith_stablehlo::meaning::{DynamicWindow, Slide, inverse, other_axes, pick};
-use litesmith_tensor::{DType, Tensor};
-use litesmith_tfl::ops as tfl;
+use litesmith_ir::DYNAMIC;
+use litesmith_ir::rewrite::{Match, OrMiss, expect};
+use litesmith_ops::{BinaryFn, Slide};
+use litesmith_stablehlo::meaning::{self, DynamicWindow};
+use litesmith_tensor::DType;
 
-use super::convolution::{pad_spatial, pads_as_same};
 use super::movement::clamped;
 use super::reduce::{inputs_and_initial, is_identity};
 use super::region::Region;
-use crate::running::running_total;
-use crate::term::{Emitter, Size, Term, product};
-
-/// A window that is neither a pool nor a running total costs a few ops for each tap.
-const MOST_TAPS: i64 = 1024;
+use crate::toolkit::pool::reduce_windows;
+use crate::toolkit::running::running_total;
+use crate::toolkit::term::{Emitter, Size, Term};
+use crate::toolkit::window::{taps, under_tap};
 
 pub(super) fn reduce_window<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let ((inputs, initial), region, slides) =
-        (inputs_and_initial(e)?, Region::of(e, 0)?, e.read(Slide::all)?);
+        (inputs_and_initial(e)?, Region::of(e, 0)?, e.read(meaning::slides)?);
     let moving: Vec<usize> = (0..slides.len()).filter(|&axis| slides[axis] != Slide::STILL).collect();
     if let Some(function) = region.function().filter(|&function| is_identity(function, initial[0])) {
         let (input, shape) = (inputs[0], inputs[0].shape()?);
@@ -33,7 +30,7 @@ pub(super) fn reduce_window<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
             && input.widened().dtype == DType::F32
             && is_dense
         {
-            let pool = |term: Term<'e>, axes: &[usize]| pool(function, term, &slides, axes);
+            let pool = |term: Term<'e>, axes: &[usize]| reduce_windows(function, term, &slides, axes);
             return Ok(vec![moving.chunks(2).try_fold(input.widened(), pool)?]);
         }
     }
@@ -51,28 +48,6 @@ pub(super) fn reduce_window<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
 
 fn amounts(slides: &[Slide]) -> Vec<[i64; 3]> {
     slides.iter().map(|slide| [slide.padding[0], slide.padding[1], slide.input_dilation - 1]).collect()
-}
-
-/// The offset of each of the window's elements along each axis.
-pub(super) fn taps(slides: &[Slide]) -> Match<Vec<Vec<i64>>> {
-    let count = slides.iter().fold(1, |count: i64, slide| count.saturating_mul(slide.size));
-    require(count <= MOST_TAPS, "the window has too many taps for a step that LiteRT has no kernel for")?;
-    let extend = |taps: Vec<Vec<i64>>, slide: &Slide| {
-        taps.iter()
-            .flat_map(|tap| (0..slide.size).map(move |index| [&tap[..], &[index * slide.dilation]].concat()))
-            .collect()
-    };
-    Ok(slides.iter().fold(vec![Vec::new()], extend))
-}
-
-/// The element of `padded` that lies under `tap` in each window.
-pub(super) fn under_tap<'e>(padded: Term<'e>, slides: &[Slide], tap: &[i64]) -> Match<Term<'e>> {
-    let range = |((slide, &len), &offset): ((&Slide, &i64), &i64)| match len {
-        _ if slide.span() == 1 && slide.stride == 1 => Ok(None),
-        DYNAMIC => None.or_miss("the sizes of the axes that the window slides along must be known"),
-        _ => Ok(Some([offset, offset + len - slide.span() + 1, slide.stride])),
-    };
-    padded.slice(&slides.iter().zip(padded.shape()?).zip(tap).map(range).collect::<Match<Vec<_>>>()?)
 }
 
 /// For a window that covers all elements up to each one: whether it does so from the end.
@@ -109,83 +84,8 @@ pub(super) fn dynamic_window<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
     Ok(if is_reversed { first - last } else { last - first })
 }
 
-/// A sum or a maximum over windows along one or two `axes`.
-fn pool<'e>(function: BinaryFn, input: Term<'e>, slides: &[Slide], axes: &[usize]) -> Match<Term<'e>> {
-    let (e, rank) = (input.e, input.rank()?);
-    // An image needs no reshape, unless its other axis is pooled in a step of its own.
-    let is_one_of_image = rank == 4 && matches!(axes, &[axis @ (1 | 2)] if slides[3 - axis] == Slide::STILL);
-    let axes = if is_one_of_image { &[1, 2] } else { axes };
-    let others = other_axes(rank, axes)?;
-    let (batch, channels) = others.split_at(others.iter().filter(|&&axis| axis < axes[0]).count().min(1));
-    let order = [batch, axes, channels].concat();
-    let (mut dims, spatial) = (pick(&input.dims()?, &order), batch.len()..batch.len() + axes.len());
-    let plane = [&[Size::Known(1)][..2 - axes.len()], &dims[spatial.clone()]].concat();
-    let (window, is_image) =
-        ([&[Slide::STILL][..2 - axes.len()], &pick(slides, axes)].concat(), rank == 4 && spatial == (1..3));
-    let mut image = input.transpose(&order)?;
-    if !is_image {
-        image = image.reshape(&[
-            product(&dims[..spatial.start]),
-            plane[0],
-            plane[1],
-            product(&dims[spatial.end..]),
-        ])?;
-    }
-    let lengths = &image.shape()?[1..3];
-    let is_padded = window.iter().any(|slide| slide.padding != [0, 0]);
-    let is_same = is_padded
-        && pads_as_same(&window, lengths)
-        && (function == BinaryFn::Max || !lengths.contains(&DYNAMIC));
-    if !is_same {
-        image = pad_spatial(
-            image,
-            &window,
-            e.number(DType::F32, if function == BinaryFn::Max { f64::NEG_INFINITY } else { 0.0 }),
-        )?;
-    }
-    let attrs = attrs![
-        "padding" => if is_same { "SAME" } else { "VALID" },
-        "filter_height" => window[0].size as i32, "filter_width" => window[1].size as i32,
-        "stride_h" => window[0].stride as i32, "stride_w" => window[1].stride as i32,
-    ];
-    let mut pooled = e.build(
-        if function == BinaryFn::Max { &tfl::MAX_POOL_2D } else { &tfl::AVERAGE_POOL_2D },
-        &[image],
-        attrs,
-    )?;
-    if !is_image {
-        dims.splice(spatial, pooled.dims()?[3 - axes.len()..3].iter().copied());
-        pooled = pooled.reshape(&dims)?;
-    }
-    pooled = pooled.transpose(&inverse(&order))?;
-    if function == BinaryFn::Max {
-        return Ok(pooled);
-    }
-    if !is_same {
-        return Ok(pooled * (window[0].size * window[1].size));
-    }
-    // An average leaves the padding out.
-    let counts = window_counts(input, slides, axes)?;
-    input.uniform().map_or_else(|| Ok(pooled * counts), |value| (counts * value).broadcast(&pooled.dims()?))
-}
-
-/// How many of the input's elements each window covers along `axes`, shaped to broadcast.
-fn window_counts<'e>(input: Term<'e>, slides: &[Slide], axes: &[usize]) -> Match<Term<'e>> {
-    let (mut shape, mut counts) = (vec![1; slides.len()], vec![1.0f32]);
-    for &axis in axes {
-        let (slide, len) = (slides[axis], input.shape()?[axis]);
-        let starts = (0..slide.positions(Dim::Known(len)).to_size())
-            .map(|index| index * slide.stride - slide.padding[0]);
-        let covered: Vec<f32> =
-            starts.map(|start| ((start + slide.size).min(len) - start.max(0)) as f32).collect();
-        counts = counts.iter().flat_map(|outer| covered.iter().map(move |inner| outer * inner)).collect();
-        shape[axis] = covered.len();
-    }
-    Ok(input.e.constant(Tensor::new(&shape, counts)))
-}
-
 pub(super) fn select_and_scatter<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
-    let ([input, source, initial], slides) = (e.operands()?, e.read(Slide::all)?);
+    let ([input, source, initial], slides) = (e.operands()?, e.read(meaning::slides)?);
     let (select, scatter, dims) = (Region::of(e, 0)?, Region::of(e, 1)?, input.dims()?);
     if source.shape()?.contains(&0) {
         return initial.broadcast(&dims);

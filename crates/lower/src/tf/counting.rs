@@ -7,8 +7,8 @@ use litesmith_tensor::DType;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
 
-use crate::running::{running_total, shifted};
-use crate::term::{Emitter, Size, Term, product};
+use crate::toolkit::running::{running_total, shifted};
+use crate::toolkit::term::{Emitter, Size, Term, product};
 
 /// LiteRT's own `segment_sum` fails when an id is skipped, which TensorFlow allows.
 pub(super) fn sorted_segments<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {

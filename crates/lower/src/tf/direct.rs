@@ -10,7 +10,7 @@ use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 use rustc_hash::FxHashMap;
 
-use crate::term::wide;
+use crate::toolkit::term::wide;
 
 fn twin_of(def: &OpDef) -> Option<&'static OpDef> {
     static BUILTINS: LazyLock<FxHashMap<&str, &OpDef>> =

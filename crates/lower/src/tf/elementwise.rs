@@ -6,8 +6,9 @@ use litesmith_tensor::DType;
 use litesmith_tf::ops::{self as tf, Function, Registered};
 use litesmith_tfl::ops as tfl;
 
-use crate::scalar;
-use crate::term::{Emitter, Term, wide};
+use crate::toolkit::norm::{BatchNorm, moments};
+use crate::toolkit::scalar;
+use crate::toolkit::term::{Emitter, Term, wide};
 
 pub(super) fn function<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
     e.read(|op| op.meaning())?;
@@ -114,23 +115,17 @@ pub(super) fn filled_like<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
     e.build(&tfl::FILL, &[e.build(&tfl::SHAPE, &[x], Default::default())?, value], Default::default())
 }
 
-/// `x * factor + shift`, which later folds into a convolution before it.
 pub(super) fn batch_norm<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let [x, scale, offset, mut mean, mut variance] = e.operands()?.map(Term::widened);
     let rank = x.rank().or_else(|_| Match::Ok(e.read(|op| op.str("data_format").map(str::len))?))?;
     let axis = litesmith_ops::axis_index(e.read(tf::channel_axis)?, rank)?;
-    let per_channel = |vector: Term<'e>| vector.spread(&[0], rank - axis);
-    let (epsilon, is_training) =
-        e.read(|op| litesmith_ir::Result::<_>::Ok((op.float("epsilon")?, op.bool("is_training")?)))?;
-    let y = if is_training {
-        let others: Vec<usize> = (0..rank).filter(|&other| other != axis).collect();
-        mean = x.reduce(&tfl::MEAN, &others)?;
-        let centred = x - per_channel(mean)?;
-        variance = (centred * centred).reduce(&tfl::MEAN, &others)?;
-        centred * per_channel(scale * (variance + epsilon).unary(&tfl::RSQRT))? + per_channel(offset)?
+    let norm = BatchNorm { scale, offset, epsilon: e.read(|op| op.float("epsilon"))?, axis, rank };
+    let y = if e.read(|op| op.bool("is_training"))? {
+        let moments = moments(x, axis, rank)?;
+        (mean, variance) = (moments.mean, moments.variance);
+        norm.with_moments(&moments)?
     } else {
-        let factor = scale * (variance + epsilon).unary(&tfl::RSQRT);
-        x * per_channel(factor)? + per_channel(offset - mean * factor)?
+        norm.with_statistics(x, mean, variance)?
     };
     let count = e.read(|op| op.results().len());
     Ok([y].into_iter().chain([mean, variance].into_iter().cycle()).take(count).collect())

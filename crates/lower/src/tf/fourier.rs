@@ -5,8 +5,8 @@ use litesmith_ops::FftKind;
 use litesmith_tensor::DType;
 use litesmith_tf::ops as tf;
 
-use crate::term::{Emitter, Size, Term};
-use crate::{fourier, scalar};
+use crate::toolkit::term::{Emitter, Size, Term};
+use crate::toolkit::{fourier, scalar};
 
 pub(super) fn fft<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
     let kinds = [

@@ -40,7 +40,7 @@ use self::movement::{
 };
 use self::products::matmul_to_fully_connected;
 use crate::control::{lower_branches, lower_while};
-use crate::term::{self, lowerings};
+use crate::toolkit::term::{self, lowerings};
 
 /// The passes that take flattened functions of the tf dialect to tfl.
 pub fn lowering(allows_custom_ops: bool) -> Pipeline {

@@ -9,7 +9,7 @@ use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
 
 use super::direct::{replace_by_builtin, twin_attrs};
-use crate::term::{Emitter, Size, Term, product};
+use crate::toolkit::term::{Emitter, Size, Term, product};
 
 fn constant_axis(ir: &Rewriter, value: litesmith_ir::Value) -> Match<i32> {
     let axis =

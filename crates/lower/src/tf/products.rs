@@ -7,8 +7,8 @@ use litesmith_tensor::DType;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
 
-use crate::linear;
-use crate::term::{Emitter, Size, Term};
+use crate::toolkit::dot;
+use crate::toolkit::term::{Emitter, Size, Term};
 
 /// a @ b  =>  fully_connected(a, transpose(b))
 pub(super) fn matmul_to_fully_connected(ir: &mut Rewriter, op: Op) -> Match {
@@ -86,7 +86,7 @@ fn multiply<'e>(
         .chain(&right.labels)
         .filter(|label| !batch.contains(label) && !contracted.contains(label));
     Ok(Labelled {
-        term: linear::dot(left.term, right.term, &dot, dtype)?,
+        term: dot::dot(left.term, right.term, &dot, dtype)?,
         labels: batch.iter().chain(free).copied().collect(),
     })
 }

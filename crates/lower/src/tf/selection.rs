@@ -7,7 +7,7 @@ use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
 use super::soft_suppression;
-use crate::term::{Emitter, Size, Term};
+use crate::toolkit::term::{Emitter, Size, Term};
 
 pub(super) fn approximate_top_k<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let ([input], count) = (e.operands()?, e.read(|op| op.int("k"))?);

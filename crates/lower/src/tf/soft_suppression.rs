@@ -10,7 +10,7 @@ use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
 use crate::stablehlo::repeat;
-use crate::term::{Emitter, Size, Term, sizes};
+use crate::toolkit::term::{Emitter, Size, Term, sizes};
 
 /// The priority of a box that can no longer be chosen.
 const DROPPED: f64 = f32::MIN as f64;

@@ -7,7 +7,7 @@ use litesmith_tensor::{DType, Tensor};
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
 
-use crate::term::{Emitter, Term};
+use crate::toolkit::term::{Emitter, Term};
 
 pub static LEGALIZE_TABLES: Pass = Pass {
     rewrites: &[

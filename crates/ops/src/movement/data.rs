@@ -73,6 +73,21 @@ pub fn untranspose(input: &Tensor, permutation: &[usize]) -> Result<Tensor> {
     transpose(input, &inverse(permutation))
 }
 
+/// The axes below `rank` that are not in `taken`, which must be distinct axes below `rank`.
+pub fn other_axes(rank: usize, taken: &[usize]) -> Result<Vec<usize>> {
+    let others: Vec<usize> = (0..rank).filter(|axis| !taken.contains(axis)).collect();
+    litesmith_ir::ensure!(
+        others.len() + taken.len() == rank,
+        "{taken:?} are not distinct axes of rank {rank}"
+    );
+    Ok(others)
+}
+
+/// The items at `axes`.
+pub fn pick<T: Copy>(items: &[T], axes: &[usize]) -> Vec<T> {
+    axes.iter().map(|&axis| items[axis]).collect()
+}
+
 /// The permutation that undoes `order`.
 pub fn inverse(order: &[usize]) -> Vec<usize> {
     let mut positions: Vec<usize> = (0..order.len()).collect();

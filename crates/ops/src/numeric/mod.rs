@@ -19,6 +19,7 @@ mod rank;
 mod reduce;
 mod resize;
 mod scalar;
+mod slide;
 pub(crate) mod support;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ pub use prepared::Prepared;
 pub use rank::{ArgReduce, TopK};
 pub use reduce::{Cumulative, Reduce, ReduceFn};
 pub use resize::{Interpolation, Resize};
+pub use slide::Slide;
 pub use support::{axis_index, cast, reserve};
 pub use transposed_conv::TransposedConv;
 pub use unary::{Activation, Unary};

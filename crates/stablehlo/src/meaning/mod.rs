@@ -12,7 +12,7 @@ mod sort;
 mod window;
 
 use litesmith_ir::{Fact, Meaning, OpRef, Result, error};
-pub use litesmith_ops::movement::data::inverse;
+pub use litesmith_ops::movement::data::{inverse, other_axes, pick};
 use litesmith_tensor::{DType, Tensor};
 
 pub(crate) use self::control::*;
@@ -74,19 +74,4 @@ impl Meaning for WithOperands {
 
 fn dims_of(fact: &Fact) -> Result<&[litesmith_ir::Dim]> {
     fact.dims().ok_or_else(|| error!("the rank of an operand is not known"))
-}
-
-/// The axes below `rank` that are not in `taken`, which must be distinct axes below `rank`.
-pub fn other_axes(rank: usize, taken: &[usize]) -> Result<Vec<usize>> {
-    let others: Vec<usize> = (0..rank).filter(|axis| !taken.contains(axis)).collect();
-    litesmith_ir::ensure!(
-        others.len() + taken.len() == rank,
-        "{taken:?} are not distinct axes of rank {rank}"
-    );
-    Ok(others)
-}
-
-/// The items at `axes`.
-pub fn pick<T: Copy>(items: &[T], axes: &[usize]) -> Vec<T> {
-    axes.iter().map(|&axis| items[axis]).collect()
 }

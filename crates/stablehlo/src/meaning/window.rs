@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use litesmith_ir::{Block, Dim, Dims, Fact, Meaning, OpRef, Result, ensure, error, infer_from_tensors};
-use litesmith_ops::cast;
 use litesmith_ops::movement::data::{broadcast, pad, row_major_strides, slice};
+use litesmith_ops::{Slide, cast};
 use litesmith_tensor::{Tensor, element_count};
 
 use super::linear::ints_or;
@@ -14,65 +14,28 @@ use super::reduce::{common_dims, reducer};
 use super::scalar::Scalar;
 use super::{Made, boxed, dims_of};
 
-/// How a window slides along one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slide {
-    pub size: i64,
-    pub stride: i64,
-    /// The distance between the window's taps.
-    pub dilation: i64,
-    /// The distance between the input's elements.
-    pub input_dilation: i64,
-    pub padding: [i64; 2],
+/// One for each axis of the op's first operand.
+pub fn slides(op: OpRef) -> Result<Vec<Slide>> {
+    let rank = dims_of(&Fact::of_type(op.operand_type(0)))?.len();
+    let names = ["window_dimensions", "window_strides", "window_dilations", "base_dilations"];
+    let lists = names.iter().map(|name| ints_or(op, name, rank, 1)).collect::<Result<Vec<_>>>()?;
+    slides_from_lists(&lists, &ints_or(op, "padding", 2 * rank, 0)?)
 }
 
-impl Slide {
-    /// Takes each element once, as it is.
-    pub const STILL: Self = Self { size: 1, stride: 1, dilation: 1, input_dilation: 1, padding: [0, 0] };
-
-    /// One for each axis of the op's first operand.
-    pub fn all(op: OpRef) -> Result<Vec<Self>> {
-        let rank = dims_of(&Fact::of_type(op.operand_type(0)))?.len();
-        let names = ["window_dimensions", "window_strides", "window_dilations", "base_dilations"];
-        let lists = names.iter().map(|name| ints_or(op, name, rank, 1)).collect::<Result<Vec<_>>>()?;
-        Self::from_lists(&lists, &ints_or(op, "padding", 2 * rank, 0)?)
-    }
-
-    /// `lists` are the sizes, the strides, the window's dilations and the input's.
-    fn from_lists(lists: &[Vec<i64>], padding: &[i64]) -> Result<Vec<Self>> {
-        ensure!(
-            lists.iter().all(|list| 2 * list.len() == padding.len()),
-            "the window's lists differ in length"
-        );
-        let fits =
-            |numbers: &[i64], least: i32| numbers.iter().all(|&n| i32::try_from(n).is_ok_and(|n| n >= least));
-        ensure!(
-            fits(&lists.concat(), 1) && fits(padding, i32::MIN),
-            "the window has a number that is out of range"
-        );
-        let slide = |(axis, &padding): (usize, &[i64; 2])| {
-            let [size, stride, dilation, input_dilation] = [0, 1, 2, 3].map(|list| lists[list][axis]);
-            Self { size, stride, dilation, input_dilation, padding }
-        };
-        Ok(padding.as_chunks().0.iter().enumerate().map(slide).collect())
-    }
-
-    /// From the first tap to the last.
-    pub fn span(&self) -> i64 {
-        (self.size - 1) * self.dilation + 1
-    }
-
-    /// How many positions the window has on `len` elements.
-    pub fn positions(&self, len: Dim) -> Dim {
-        let spare = self.padding[0] + self.padding[1] - self.span();
-        if (spare, self.stride, self.input_dilation) == (-1, 1, 1) {
-            return len;
-        }
-        len.map(|len| {
-            let dilated = ((len - 1).checked_mul(self.input_dilation)? + 1).max(0);
-            Some((dilated.checked_add(spare)?.div_euclid(self.stride) + 1).max(0))
-        })
-    }
+/// `lists` are the sizes, the strides, the window's dilations and the input's.
+fn slides_from_lists(lists: &[Vec<i64>], padding: &[i64]) -> Result<Vec<Slide>> {
+    ensure!(lists.iter().all(|list| 2 * list.len() == padding.len()), "the window's lists differ in length");
+    let fits =
+        |numbers: &[i64], least: i32| numbers.iter().all(|&n| i32::try_from(n).is_ok_and(|n| n >= least));
+    ensure!(
+        fits(&lists.concat(), 1) && fits(padding, i32::MIN),
+        "the window has a number that is out of range"
+    );
+    let slide = |(axis, &padding): (usize, &[i64; 2])| {
+        let [size, stride, dilation, input_dilation] = [0, 1, 2, 3].map(|list| lists[list][axis]);
+        Slide { size, stride, dilation, input_dilation, padding }
+    };
+    Ok(padding.as_chunks().0.iter().enumerate().map(slide).collect())
 }
 
 fn result_dims(slides: &[Slide], dims: &[Dim]) -> Result<Dims> {
@@ -107,7 +70,7 @@ fn taps(
 }
 
 pub(crate) fn reduce_window(op: OpRef) -> Made {
-    boxed(ReduceWindow { slides: Slide::all(op)?, region: reducer(op)?.into() })
+    boxed(ReduceWindow { slides: slides(op)?, region: reducer(op)?.into() })
 }
 
 struct ReduceWindow {
@@ -136,7 +99,7 @@ impl DynamicWindow {
     }
 
     fn with_lists(&self, lists: Vec<Vec<i64>>) -> Result<ReduceWindow> {
-        let slides = Slide::from_lists(&[0, 1, 3, 2].map(|index| lists[index].clone()), &lists[4])?;
+        let slides = slides_from_lists(&[0, 1, 3, 2].map(|index| lists[index].clone()), &lists[4])?;
         Ok(ReduceWindow { slides, region: self.0.clone() })
     }
 }
@@ -213,7 +176,7 @@ impl Meaning for ReduceWindow {
 
 pub(crate) fn select_and_scatter(op: OpRef) -> Made {
     let (select, scatter) = (Scalar::of(op, 0, (2, 1))?, Scalar::of(op, 1, (2, 1))?);
-    boxed(SelectAndScatter { slides: Slide::all(op)?, select, scatter })
+    boxed(SelectAndScatter { slides: slides(op)?, select, scatter })
 }
 
 struct SelectAndScatter {

@@ -2,17 +2,18 @@
 
 use litesmith_ir::rewrite::{Match, Miss, OrMiss, Rewrite, Rewriter, expect, require};
 use litesmith_ir::{Attrs, Op, OpDef, Place, Value, attrs, rewrites, verify};
+use litesmith_ops::Slide;
 use litesmith_ops::movement::data;
 use litesmith_ops::{Conv, Padding};
 use litesmith_stablehlo::attrs::CONV;
-use litesmith_stablehlo::meaning::{Slide, convolution, dot, inverse};
+use litesmith_stablehlo::meaning::{convolution, dot, inverse};
 use litesmith_stablehlo::ops::*;
 use litesmith_stablehlo::spot::{Spot, is_layer, is_symmetric, sums_grid};
 use litesmith_tensor::{DType, Granularity, Quantization, Tensor};
 use litesmith_tfl::ops as tfl;
 
 use super::{byte_grid, grid_of, quantized_constant};
-use crate::stablehlo::convolution::pads_as_same;
+use crate::toolkit::window::pads_as_same;
 
 pub(super) const WEIGHTS: &[Rewrite] = rewrites![transpose_quantized_constant: [TRANSPOSE]];
 pub(super) const LAYERS: &[Rewrite] = rewrites![

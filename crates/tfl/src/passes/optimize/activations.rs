@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
+use litesmith_ops::Unary;
+
 use crate::passes::support::*;
 
 /// For lowerings too, which must find GELU before they write out an error function.
@@ -47,10 +49,10 @@ fn recognize_gelu(ir: &mut Rewriter, op: Op) -> Match {
         let function = ir.defining_op(base).or_skip()?;
         let slope = FRAC_2_PI.sqrt();
         // LiteRT has no error function, so it is still in the source's dialect.
-        let (wanted_offset, argument) = match ir.def(function).name {
-            "tfl.tanh" => (0.5, [0.0, slope, 0.0, slope * 0.044715]),
-            "tf.Erf" | "chlo.erf" => (0.5, [0.0, FRAC_1_SQRT_2, 0.0, 0.0]),
-            "tf.Erfc" | "chlo.erfc" => (0.0, [0.0, -FRAC_1_SQRT_2, 0.0, 0.0]),
+        let (wanted_offset, argument) = match ir.op(function).means() {
+            _ if ir.is(function, &TANH) => (0.5, [0.0, slope, 0.0, slope * 0.044715]),
+            Some(Unary::Erf) => (0.5, [0.0, FRAC_1_SQRT_2, 0.0, 0.0]),
+            Some(Unary::Erfc) => (0.0, [0.0, -FRAC_1_SQRT_2, 0.0, 0.0]),
             _ => return Err(Miss::OTHER_PATTERN),
         };
         let [input] = ir.inputs(function)?;

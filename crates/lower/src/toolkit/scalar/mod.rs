@@ -3,18 +3,18 @@
 mod complex;
 mod float;
 mod integer;
-pub(crate) mod special;
+pub mod special;
 
 use litesmith_ir::rewrite::{Match, Miss, expect};
 use litesmith_ops::{BinaryFn, Compare, Relation, Unary};
 use litesmith_tensor::DType;
 
-pub(crate) use self::complex::{from_parts, parts};
-pub(crate) use self::float::{order_key, reduce_precision};
+pub use self::complex::{from_parts, parts};
+pub use self::float::{order_key, reduce_precision};
 use super::term::Term;
 
 /// The result may be of a wider type than `x`, as may that of [`binary`].
-pub(crate) fn unary(function: Unary, x: Term) -> Match<Term> {
+pub fn unary(function: Unary, x: Term) -> Match<Term> {
     match x.dtype {
         DType::C64 => complex::unary(function, x),
         dtype if dtype.is_float() => float::unary(function, x.widened()),
@@ -22,7 +22,7 @@ pub(crate) fn unary(function: Unary, x: Term) -> Match<Term> {
     }
 }
 
-pub(crate) fn binary<'e>(function: BinaryFn, a: Term<'e>, b: Term<'e>) -> Match<Term<'e>> {
+pub fn binary<'e>(function: BinaryFn, a: Term<'e>, b: Term<'e>) -> Match<Term<'e>> {
     use BinaryFn::*;
     Ok(match (a.dtype, function) {
         (DType::C64, _) => complex::binary(function, a, b)?,
@@ -39,7 +39,7 @@ pub(crate) fn binary<'e>(function: BinaryFn, a: Term<'e>, b: Term<'e>) -> Match<
     })
 }
 
-pub(crate) fn compare<'e>(compare: Compare, mut a: Term<'e>, mut b: Term<'e>) -> Match<Term<'e>> {
+pub fn compare<'e>(compare: Compare, mut a: Term<'e>, mut b: Term<'e>) -> Match<Term<'e>> {
     expect(!a.dtype.is_complex())?;
     if compare.total_order && a.dtype.is_float() {
         (a, b) = (order_key(a)?, order_key(b)?);

@@ -13,10 +13,10 @@ use litesmith_ir::{Attrs, Module, Op, OpDef, OpRef, Place, Type, Value, attrs, v
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
-pub(crate) use self::size::{Size, product, sizes};
+pub use self::size::{Size, product, sizes};
 
 /// Builds in front of the op that is being lowered.
-pub(crate) struct Emitter<'e> {
+pub struct Emitter<'e> {
     ir: RefCell<Rewriter<'e>>,
     pub op: Op,
     /// Operators cannot return an error, so the first is kept until a shape is asked for.
@@ -26,7 +26,7 @@ pub(crate) struct Emitter<'e> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Term<'e> {
+pub struct Term<'e> {
     pub e: &'e Emitter<'e>,
     pub value: Value,
     pub dtype: DType,
@@ -39,6 +39,7 @@ impl<'e> From<Term<'e>> for Vec<Term<'e>> {
 }
 
 /// Rewrites from functions that emit an op's results as terms. With `if GUARD;` in front, each op has to pass that.
+#[macro_export]
 macro_rules! lowerings {
     (if $guard:expr; $($name:ident = $emit:path: [$($root:path),*]),* $(,)?) => {
         &[$(litesmith_ir::rewrite::Rewrite {
@@ -46,23 +47,19 @@ macro_rules! lowerings {
             roots: &[$(&$root),*],
             apply: |ir, op| {
                 $guard(ir, op)?;
-                $crate::term::lower(ir, op, |e| $emit(e).map(Into::into))
+                $crate::toolkit::term::lower(ir, op, |e| $emit(e).map(Into::into))
             },
         }),*]
     };
     ($($rows:tt)*) => {
-        lowerings![if |_: &litesmith_ir::rewrite::Rewriter, _| litesmith_ir::rewrite::Match::Ok(()); $($rows)*]
+        $crate::lowerings![if |_: &litesmith_ir::rewrite::Rewriter, _| litesmith_ir::rewrite::Match::Ok(()); $($rows)*]
     };
 }
 
-pub(crate) use lowerings;
+pub use crate::lowerings;
 
 /// Replaces `op` by what `emit` makes of it. A quantized op runs in float between its conversions.
-pub(crate) fn lower(
-    ir: &mut Rewriter,
-    op: Op,
-    emit: for<'e> fn(&'e Emitter<'e>) -> Match<Vec<Term<'e>>>,
-) -> Match {
+pub fn lower(ir: &mut Rewriter, op: Op, emit: for<'e> fn(&'e Emitter<'e>) -> Match<Vec<Term<'e>>>) -> Match {
     verify::shapes(ir.op(op))?;
     let types = ir.types(ir.results(op));
     let constant_op = ir.constant_op;
@@ -217,7 +214,7 @@ fn computable(ty: Type) -> Match<DType> {
 }
 
 /// The type in which LiteRT's kernels compute what `dtype` would. Its narrow integer kernels are the quantized ones.
-pub(crate) fn wide(dtype: DType) -> DType {
+pub fn wide(dtype: DType) -> DType {
     match dtype {
         DType::Bool | DType::I8 | DType::U8 | DType::I16 | DType::U16 => DType::I32,
         DType::U32 => DType::I64,

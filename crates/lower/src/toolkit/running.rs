@@ -6,11 +6,11 @@ use litesmith_ops::BinaryFn;
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
-use crate::scalar;
-use crate::term::Term;
+use crate::toolkit::scalar;
+use crate::toolkit::term::Term;
 
 /// Each element, combined by `function` with all before it, or with all after it if it `is_reversed`.
-pub(crate) fn running_total<'e>(
+pub fn running_total<'e>(
     function: BinaryFn,
     input: Term<'e>,
     identity: Term<'e>,
@@ -32,7 +32,7 @@ pub(crate) fn running_total<'e>(
 }
 
 /// Moves the elements up `axis` by `distance`, and puts `filler` in the places that they leave.
-pub(crate) fn shifted<'e>(term: Term<'e>, filler: Term<'e>, axis: usize, distance: i64) -> Match<Term<'e>> {
+pub fn shifted<'e>(term: Term<'e>, filler: Term<'e>, axis: usize, distance: i64) -> Match<Term<'e>> {
     let mut amounts = vec![[0; 3]; term.rank()?];
     amounts[axis] = [distance, -distance, 0];
     term.pad(&amounts, filler)

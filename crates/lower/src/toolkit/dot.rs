@@ -3,11 +3,11 @@
 use litesmith_ir::attrs;
 use litesmith_ir::rewrite::Match;
 use litesmith_ops::Dot;
-use litesmith_stablehlo::meaning::{other_axes, pick};
+use litesmith_ops::movement::data::{other_axes, pick};
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
-use crate::term::{Size, Term, product, wide};
+use crate::toolkit::term::{Size, Term, product, wide};
 
 /// LiteRT multiplies matrices with up to this many batch axes.
 const MOST_BATCH_AXES: usize = 3;
@@ -46,7 +46,7 @@ impl<'e> Factor<'e> {
 }
 
 /// The axes of `dot` count from the start. The result has the wide form of `result_type`.
-pub(crate) fn dot<'e>(left: Term<'e>, right: Term<'e>, dot: &Dot, result_type: DType) -> Match<Term<'e>> {
+pub fn dot<'e>(left: Term<'e>, right: Term<'e>, dot: &Dot, result_type: DType) -> Match<Term<'e>> {
     let e = left.e;
     let depth: Option<i64> =
         dot.contracted[0].iter().map(|&axis| left.dims().ok()?[axis as usize].known()).product();
@@ -86,7 +86,7 @@ pub(crate) fn dot<'e>(left: Term<'e>, right: Term<'e>, dot: &Dot, result_type: D
 }
 
 /// LiteRT multiplies only float matrices. Those are exact for integers while every sum fits 24 bits.
-pub(crate) fn sum_type<'e>(left: Term<'e>, right: Term<'e>, depth: Option<i64>, result: DType) -> DType {
+pub fn sum_type<'e>(left: Term<'e>, right: Term<'e>, depth: Option<i64>, result: DType) -> DType {
     let is_small = [left, right].iter().all(|term| term.dtype.size() == 1);
     let largest = |term: Term| if term.dtype == DType::U8 { 255 } else { 128 };
     let is_exact =

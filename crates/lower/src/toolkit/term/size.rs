@@ -10,7 +10,7 @@ use litesmith_tfl::ops as tfl;
 use super::{Emitter, Term};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Size<'e> {
+pub enum Size<'e> {
     Known(i64),
     /// An int32 scalar.
     Dynamic(Term<'e>),
@@ -86,11 +86,11 @@ impl Mul for Size<'_> {
     }
 }
 
-pub(crate) fn product<'e>(sizes: &[Size<'e>]) -> Size<'e> {
+pub fn product<'e>(sizes: &[Size<'e>]) -> Size<'e> {
     sizes.iter().copied().fold(Size::Known(1), Size::mul)
 }
 
-pub(crate) fn sizes<'e>(known: &[i64]) -> Vec<Size<'e>> {
+pub fn sizes<'e>(known: &[i64]) -> Vec<Size<'e>> {
     known.iter().copied().map(Size::Known).collect()
 }
 

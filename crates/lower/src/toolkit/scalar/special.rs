@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::float::log1p;
-use crate::term::Term;
+use crate::toolkit::term::Term;
 
 /// By Horner's rule, from the highest power down.
 fn polynomial<'e>(x: Term<'e>, coefficients: &[f64]) -> Term<'e> {
@@ -44,7 +44,7 @@ pub(super) fn erf(x: Term) -> Term {
     erf_below_one(x).when(x.abs().lt(1.0), 1.0 - erfc_from_one(x))
 }
 
-pub(crate) fn erfc(x: Term) -> Term {
+pub fn erfc(x: Term) -> Term {
     (1.0 - erf_below_one(x)).when(x.abs().lt(1.0), erfc_from_one(x))
 }
 

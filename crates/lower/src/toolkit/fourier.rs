@@ -4,20 +4,20 @@ use std::f64::consts::TAU;
 
 use litesmith_ir::Attrs;
 use litesmith_ir::rewrite::{Match, require};
+use litesmith_ops::movement::data::{inverse, other_axes};
 use litesmith_ops::{Dot, FftKind};
-use litesmith_stablehlo::meaning::{inverse, other_axes};
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
-use crate::linear::dot;
-use crate::scalar::{from_parts, parts};
-use crate::term::{Size, Term};
+use crate::toolkit::dot::dot;
+use crate::toolkit::scalar::{from_parts, parts};
+use crate::toolkit::term::{Size, Term};
 
 /// A transform that LiteRT has no kernel for is a product with a matrix of this length squared.
 const LONGEST_DENSE_TRANSFORM: i64 = 2048;
 
 /// Along the last axes, which must already have the sizes that `lengths` imply.
-pub(crate) fn fft<'e>(input: Term<'e>, kind: FftKind, lengths: &[i64]) -> Match<Term<'e>> {
+pub fn fft<'e>(input: Term<'e>, kind: FftKind, lengths: &[i64]) -> Match<Term<'e>> {
     let (e, rank) = (input.e, input.rank()?);
     let is_native = lengths.last() > Some(&1) && lengths.iter().all(|&len| (len as u64).is_power_of_two());
     if kind == FftKind::Real && lengths.len() <= 2 && is_native {

@@ -6,7 +6,7 @@ use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
 use super::lacks;
-use crate::term::{Size, Term};
+use crate::toolkit::term::{Size, Term};
 
 fn width(x: Term) -> i64 {
     x.dtype.size() as i64 * 8

@@ -3,7 +3,7 @@
 use litesmith_ir::rewrite::{Match, OrMiss};
 use litesmith_ir::{Attrs, DYNAMIC, OpDef, Type, attrs};
 use litesmith_ops::movement::data::checked_permutation;
-use litesmith_stablehlo::meaning::pick;
+use litesmith_ops::movement::data::pick;
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 

@@ -11,7 +11,7 @@ use litesmith_tfl::ops as tfl;
 use super::{Size, Term, sizes, wide};
 
 /// A term, or a number that takes the type of the term beside it.
-pub(crate) trait Operand<'e>: Copy {
+pub trait Operand<'e>: Copy {
     fn beside(self, other: Term<'e>) -> Term<'e>;
 }
 

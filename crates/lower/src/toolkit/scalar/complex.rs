@@ -8,15 +8,15 @@ use litesmith_tfl::ops as tfl;
 
 use super::float::same_shape;
 use super::lacks;
-use crate::term::Term;
+use crate::toolkit::term::Term;
 
 /// The real and the imaginary part.
-pub(crate) fn parts(z: Term) -> Match<[Term; 2]> {
+pub fn parts(z: Term) -> Match<[Term; 2]> {
     Ok([z.e.build(&tfl::REAL, &[z], Attrs::new())?, z.e.build(&tfl::IMAG, &[z], Attrs::new())?])
 }
 
 /// LiteRT has no op for this, but a complex number is laid out as a pair of floats.
-pub(crate) fn from_parts<'e>(real: Term<'e>, imaginary: Term<'e>) -> Match<Term<'e>> {
+pub fn from_parts<'e>(real: Term<'e>, imaginary: Term<'e>) -> Match<Term<'e>> {
     let [real, imaginary] = same_shape(real, imaginary)?;
     let rank = real.rank()?;
     real.e.concat(&[real.with_axis(rank)?, imaginary.with_axis(rank)?], rank)?.bitcast(DType::C64)

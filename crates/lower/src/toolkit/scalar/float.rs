@@ -9,7 +9,7 @@ use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
 use super::{complex, lacks, special};
-use crate::term::Term;
+use crate::toolkit::term::Term;
 
 pub(super) fn unary(function: Unary, x: Term) -> Match<Term> {
     Ok(match function {
@@ -110,7 +110,7 @@ fn atan2<'e>(y: Term<'e>, x: Term<'e>) -> Match<Term<'e>> {
 }
 
 /// Integers in the total order of the floats.
-pub(crate) fn order_key(x: Term) -> Match<Term> {
+pub fn order_key(x: Term) -> Match<Term> {
     require(x.widened().dtype == DType::F32, "LiteRT cannot order float64 totally")?;
     let bits = x.widened().bitcast(DType::I32)?;
     Ok(bits.unless(bits.lt(0), bits.binary(&tfl::BITWISE_XOR, x.e.integer(DType::I32, i32::MAX.into()))))
@@ -126,7 +126,7 @@ fn next_after<'e>(x: Term<'e>, target: Term<'e>) -> Match<Term<'e>> {
     Ok(next.unless(x.eq(target) | target.is_nan(), target).unless(x.is_nan(), x))
 }
 
-pub(crate) fn reduce_precision(x: Term, format: ReducePrecision) -> Match<Term> {
+pub fn reduce_precision(x: Term, format: ReducePrecision) -> Match<Term> {
     let x = x.widened();
     require(x.dtype == DType::F32, "only float32 has its precision reduced")?;
     let mut rounded = x;

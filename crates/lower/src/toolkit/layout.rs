@@ -1,0 +1,34 @@
+//! Where a tensor has its channels. LiteRT's kernels have them last.
+
+use litesmith_ir::rewrite::Match;
+use litesmith_ops::movement::data::inverse;
+
+use super::term::Term;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Channels {
+    /// `[batch, channels, spatial…]`
+    First,
+    /// `[batch, spatial…, channels]`
+    Last,
+}
+
+impl Channels {
+    /// Applies `layer` to `input` with its channels last, and gives the result this layout again.
+    pub fn apply<'e>(
+        self,
+        input: Term<'e>,
+        layer: impl FnOnce(Term<'e>) -> Match<Term<'e>>,
+    ) -> Match<Term<'e>> {
+        if self == Self::Last {
+            return layer(input);
+        }
+        let order: Vec<usize> = [0].into_iter().chain(2..input.rank()?).chain([1]).collect();
+        layer(input.transpose(&order)?)?.transpose(&inverse(&order))
+    }
+}
+
+/// Something for each spatial axis, with `outer` for the batch and the channels.
+pub fn around<T: Copy>(spatial: impl Iterator<Item = T>, outer: T) -> Vec<T> {
+    [outer].into_iter().chain(spatial).chain([outer]).collect()
+}
