@@ -1,5 +1,7 @@
 """Every mode, in LiteRT."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -124,9 +126,8 @@ def test_graphs_with_integer_activations(litesmith, tmp_path, name):
             "--quantize",
             *flags,
         )
-        assert done.returncode == 0 and "fully_connected)" not in done.stderr and "lacks ranges" not in done.stderr, (
-            done.stderr
-        )
+        assert done.returncode == 0 and "lacks ranges" not in done.stderr, done.stderr
+        assert not re.search(r"= note: .*fully_connected\)", done.stderr), "a layer stays in float"
         assert case.decibels(model) > least + gain, flags
 
 

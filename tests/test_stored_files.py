@@ -100,4 +100,6 @@ if __name__ == "__main__":
             done = attempt(release, "calibrate", case.source, *samples, "-o", FIXTURES / f"{name}.v1.stats")
             assert done.returncode == 0, done.stderr
             if name == "layers":
-                convert(release, case.source, "--quantize", "int8", *samples, "--min-snr", "42", "--save-recipe", RECIPE)
+                convert(
+                    release, case.source, "--quantize", "int8", *samples, "--min-snr", "42", "--save-recipe", RECIPE
+                )

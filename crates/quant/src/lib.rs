@@ -21,7 +21,7 @@ pub mod xla;
 pub use analysis::{Cause, Distribution, Harm, Loss, Scope, estimate_losses, harms, sharing_grid};
 pub use calibration::{
     CHOOSE_RANGES, Calibrator, ChooseRanges, Detail, PLAN_PRECISION, PlanPrecision, Provenance, Statistics,
-    computes_in_float, has_state, is_as_in_version_1, rebuild_as_in_version_1,
+    computes_in_float, has_state,
 };
 pub use context::Context;
 pub use grid::Range;

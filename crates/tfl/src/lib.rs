@@ -8,12 +8,14 @@ pub mod quantfork;
 pub mod rounded;
 mod sparsity;
 mod syntax;
+mod version_1;
 
 pub use file::{
     INITIAL_SHAPE, IS_VARIABLE, METADATA, ReadOptions, UPDATE_METADATA, WriteOptions, flexbuffer_options,
     is_tflite, read, write,
 };
 use litesmith_ir::Dialect;
+pub use version_1::{is_as_in_version_1, rebuild_as_in_version_1};
 
 pub static DIALECT: Dialect =
     Dialect { attrs: syntax::ATTRS, canonical: passes::canonical::ALL, ..Dialect::new("tfl", ops::FAMILIES) };

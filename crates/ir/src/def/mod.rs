@@ -1,6 +1,7 @@
 //! The row that declares an op, once: ports, attributes, traits, meaning and quantization rule.
 
 mod attr_spec;
+mod axis_rule;
 mod port;
 mod quant_rule;
 pub mod types;
@@ -9,6 +10,7 @@ use std::any::Any;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 pub use attr_spec::{AttrKind, AttrSpec, Literal, attr};
+pub use axis_rule::AxisRule;
 pub use port::{Arity, Port, assign_ports, port};
 pub use quant_rule::{FixedRange, QuantRule};
 use rustc_hash::FxHashMap;
@@ -93,6 +95,7 @@ pub struct OpDef {
     /// The constant op that folding this op gives. `None` means `arith.constant`.
     pub constant: Option<&'static OpDef>,
     pub quant: QuantRule,
+    pub axes: AxisRule,
     pub syntax: Syntax,
     /// The dialect's own facts about the op, such as its encoding in a file.
     extra: Option<&'static (dyn Any + Sync + Send)>,
@@ -131,6 +134,7 @@ impl OpDef {
             callee: None,
             constant: None,
             quant: QuantRule::Float,
+            axes: AxisRule::Fixed,
             syntax: Syntax::GENERIC,
             extra: None,
         }
@@ -153,6 +157,7 @@ impl OpDef {
         calls(callee: &'static str) as Some;
         folds_to(constant: &'static OpDef) as Some;
         quant(quant: QuantRule);
+        axes(axes: AxisRule);
         with(extra: &'static (dyn Any + Sync + Send)) as Some;
     }
 

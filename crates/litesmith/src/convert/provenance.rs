@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use litesmith_ir::{Module, Result, error};
-use litesmith_quant::{self as quant, Provenance, Statistics};
+use litesmith_quant::{Provenance, Statistics};
 use litesmith_tensor::Blob;
 
 use crate::frontends::FRONTENDS;
@@ -25,7 +25,7 @@ pub(super) fn of(model: &Path, source: &Module, plan: &Plan) -> Result<Provenanc
 }
 
 fn version_1_graph(mut module: Module, plan: &Plan) -> Result<Module> {
-    quant::rebuild_as_in_version_1(&mut module);
+    litesmith_tfl::rebuild_as_in_version_1(&mut module);
     let mut pipeline = pipeline::build(&module, plan)?;
     let calibration = pipeline.steps.iter().position(|step| step.is(&CALIBRATE));
     pipeline.steps.truncate(calibration.unwrap_or(0));

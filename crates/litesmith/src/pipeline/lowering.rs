@@ -25,7 +25,7 @@ pub(super) fn build(source: &Module, destination: Destination, mut widening: Opt
     pipeline.push(infer_shapes_strictly());
     pipeline.extend(widening);
     // Lowering makes no such ops, but other converters do.
-    if lowerings.is_empty() && !litesmith_quant::is_as_in_version_1(source) {
+    if lowerings.is_empty() && !litesmith_tfl::is_as_in_version_1(source) {
         pipeline.add(&[&litesmith_tfl::passes::FIT_HIGH_RANKS]);
     }
     pipeline

@@ -111,7 +111,7 @@ fn fitted(quantizing: Pipeline, plan: &Plan) -> Pipeline {
 fn widening(source: &Module, plan: &Plan, quantization: &Quantization) -> Option<Step> {
     if quantization.mode.is_none()
         || quant::was_trained_for_integers(source)
-        || quant::is_as_in_version_1(source)
+        || litesmith_tfl::is_as_in_version_1(source)
     {
         return None;
     }

@@ -33,7 +33,7 @@ pub(super) fn lower_directly(ir: &mut Rewriter, op: Op) -> Match {
     }
     // This kernel does not broadcast, and says nothing when the shapes turn out to differ.
     require(twin != &tfl::ATAN2 || operands.iter().all(is_alike), "its operands may differ in shape")?;
-    if !litesmith_quant::is_as_in_version_1(ir) {
+    if !litesmith_tfl::is_as_in_version_1(ir) {
         require_same_results(ir, op, twin, &operands)?;
     }
     let attrs = twin_attrs(ir, op, twin)?;

@@ -1,8 +1,8 @@
 //! Updates at indices. TensorFlow fails on an index out of range, or skips it.
 
 use litesmith_ir::rewrite::{Match, OrMiss};
-use litesmith_quant::is_as_in_version_1;
 use litesmith_tf::ops as tf;
+use litesmith_tfl::is_as_in_version_1;
 use litesmith_tfl::ops as tfl;
 
 use super::counted_writes::IN_RANGE;

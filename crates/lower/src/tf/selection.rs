@@ -2,8 +2,8 @@
 
 use litesmith_ir::Attrs;
 use litesmith_ir::rewrite::{Match, require};
-use litesmith_quant::is_as_in_version_1;
 use litesmith_tensor::{DType, Tensor};
+use litesmith_tfl::is_as_in_version_1;
 use litesmith_tfl::ops as tfl;
 
 use super::soft_suppression;

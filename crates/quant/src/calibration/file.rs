@@ -25,7 +25,7 @@ const NAMES: &str = "names";
 pub struct Provenance {
     /// Of the model's files.
     pub checksum: Option<u32>,
-    /// See [`crate::rebuild_as_in_version_1`].
+    /// See [`litesmith_tfl::rebuild_as_in_version_1`].
     pub version_1_graph: Option<Module>,
 }
 

@@ -1,6 +1,6 @@
 //! What ties saved statistics to a graph, and to the values of another graph of the same model.
 
-use litesmith_ir::{Attr, Module, Op, Result, Value};
+use litesmith_ir::{Module, Op, Result, Value};
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops::DEQUANTIZE;
 use rustc_hash::FxHashMap;
@@ -9,19 +9,6 @@ use super::observe::{activations, layers};
 
 /// Constants are told apart by this many of their elements.
 const SAMPLED_ELEMENTS: usize = 256;
-const AS_IN_VERSION_1: &str = "litesmith.as_in_version_1";
-
-/// Asks the passes for the graph that statistics files of version 1 were gathered on.
-///
-/// Those files give their values no names, so only that graph says what they belong to. It is never run or written.
-pub fn rebuild_as_in_version_1(module: &mut Module) {
-    module.set_attr(module.root(), AS_IN_VERSION_1, Attr::Unit);
-}
-
-/// Each change to the graph ahead of calibration has to be left out where this holds.
-pub fn is_as_in_version_1(module: &Module) -> bool {
-    module.attrs(module.root()).get(AS_IN_VERSION_1).is_some()
-}
 
 /// Tells graphs apart by their ops, their shapes and the start of each constant.
 pub(super) fn fingerprint(module: &Module) -> Result<String> {

@@ -8,7 +8,6 @@ mod ranges;
 mod statistics;
 
 pub use file::Provenance;
-pub use identity::{is_as_in_version_1, rebuild_as_in_version_1};
 pub(crate) use observe::activations;
 pub use observe::{Calibrator, Detail, has_state};
 pub use plan::computes_in_float;

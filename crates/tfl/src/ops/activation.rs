@@ -56,6 +56,7 @@ rows! {
         .gives(&[port("output", F32 | F16 | Q)])
         .attrs(&[float("beta", 0).usually(Literal::Float(1.0))])
         .quant(QuantRule::Fixed(FixedRange::Unit))
+        .axes(AxisRule::Last { operands: 1, axes: 1 })
         .meaning(|op| is(Softmax { beta: op.float("beta")? as f32, log: false }))
         .integer(integer::softmax)
         .with(&builtin(25, (1, 5)).options(9).features(&[V2_INT8, V3_INT16, (4, (2, 22), In(0, F16))]));
@@ -63,6 +64,7 @@ rows! {
         .takes(&[port("input", F32 | Q8)])
         .gives(&[port("output", F32 | Q8)])
         .quant(QuantRule::Fixed(FixedRange::LogProbability))
+        .axes(AxisRule::Last { operands: 1, axes: 1 })
         .meaning(|_| is(Softmax { beta: 1.0, log: true }))
         .with(&builtin(50, (1, 14)).options(36).demands(&[AllAlike]).features(&[V2_INT8]));
     L2_NORMALIZATION = tfl("tfl.l2_normalization")
@@ -70,6 +72,7 @@ rows! {
         .gives(&[port("output", F32 | Q8)])
         .attrs(&[activation(0)])
         .quant(QuantRule::Fixed(FixedRange::SignedUnit))
+        .axes(AxisRule::Last { operands: 1, axes: 1 })
         .meaning(|op| is(L2Normalize { activation: fused(op)? }))
         .integer(integer::l2_normalization)
         .with(&builtin(11, (1, 5)).options(12).demands(&[AllAlike]).features(&[V2_INT8]));

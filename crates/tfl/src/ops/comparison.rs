@@ -48,6 +48,7 @@ rows! {
         .with(&builtin(87, (1, 11)).options(63));
     /// The condition has the shape of `x` and `y`, or is a scalar, or picks along their first axis.
     SELECT = tfl("tfl.select").takes(SELECTS).gives(&[port("output", SELECTABLE)]).quant(QuantRule::SameScale)
+        .axes(AxisRule::AnyOfOneRank)
         .meaning(|_| is(Select { by_rows: true }))
         .with(&builtin(64, (1, 14)).options(47).demands(&[LikeResult(&[1, 2])])
             .features(&[(2, (1, 14), In(1, INT8)), (3, (2, 12), RankAbove(1, 4)), (4, (2, 12), In(1, U32))]));

@@ -16,6 +16,7 @@ const fn mask(name: &'static str, field: u16) -> AttrSpec {
 rows! {
     SLICE = moves!("tfl.slice", COMMON | I1 | U32 | C64 | STR | INT4 | F16, 0..=5, port("begin", INDEX).rank(1), port("size", INDEX).rank(1))
         .verify(checks::operands_fit)
+        .axes(AxisRule::PerAxis(&[1, 2]))
         .meaning(|_| is(Slice))
         .with(&builtin(65, (1, 14)).options(48).demands(&[LikeResult(&[0]), Alike(&[1, 2])]).features(&[
             V2_INT8, (3, (1, 14), In(0, STR)), (4, (2, 4), In(0, INT16)), (5, (2, 5), RankAbove(0, 4)),
@@ -29,6 +30,7 @@ rows! {
             mask("begin_mask", 0), mask("end_mask", 1), mask("ellipsis_mask", 2), mask("new_axis_mask", 3),
             mask("shrink_axis_mask", 4), flag("offset", 5),
         ])
+        .axes(AxisRule::PerAxis(&[1, 2, 3]))
         .meaning(|op| is(StridedSlice::of(op)?))
         .with(&builtin(45, (1, 6)).options(32).demands(&[LikeResult(&[0]), Check(checks::new_axes)]).features(&[
             V2_INT8, (3, (2, 1), In(0, I1)), (4, (2, 2), RankAbove(0, 4)), (5, (2, 5), In(0, STR)),
@@ -49,6 +51,7 @@ rows! {
         .gives(&[port("output", GATHERABLE | INT4)])
         .attrs(&[int("axis", 0), int("batch_dims", 1).or(Literal::Int(0))])
         .quant(QuantRule::Lookup { table: 0 })
+        .axes(AxisRule::Gathers)
         .meaning(|op| is(Gather { axis: Some(op.int("axis")?), batch_dims: op.int("batch_dims")? }))
         .with(&builtin(36, (1, 6)).options(23).demands(&[LikeResult(&[0]), Check(checks::strings_are_a_list)]).features(&[
             V2_INT8, (3, (1, 15), In(0, I1)), (4, (2, 4), In(0, INT16)), (5, (2, 5), Set("batch_dims")),
@@ -93,6 +96,7 @@ rows! {
         .meaning(|_| is(MatrixSetDiag))
         .with(&builtin(115, (1, 14)).options(90).demands(&[AllAlike]));
     REVERSE_V2 = moves!("tfl.reverse_v2", COMMON | F16 | I1 | F8, 0..=8, port("axis", I32).rank(1))
+        .axes(AxisRule::Along { data: 0, axes: 1 })
         .meaning(|_| is(Reverse))
         .with(&builtin(105, (1, 14)).options(81).demands(&[LikeResult(&[0]), Check(checks::adjacent_axes)])
             .features(&[(2, (2, 2), In(0, I1)), (3, (2, 5), In(0, INT8)), (4, (2, 22), In(0, F8))]));

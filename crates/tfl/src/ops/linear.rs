@@ -36,6 +36,7 @@ rows! {
         .gives(&[port("output", F32 | QI8 | QI16 | I32 | QI32)])
         .attrs(&[flag("adj_x", 0).optional(), flag("adj_y", 1).optional(), asymmetric_inputs(2)])
         .quant(QuantRule::Affine { input: 0, weights: 1, axis: None, bias: None })
+        .axes(AxisRule::Last { operands: 2, axes: 2 })
         .meaning(|op| is(batch_matmul(op)?))
         .integer(|op| integer::product(op, batch_matmul(op)?))
         .with(&builtin(126, (2, 3)).options(101).features(&[

@@ -87,6 +87,7 @@ rows! {
         .gives(&[port("output", QUANTIZABLE)])
         .attrs(&[attr("qtype", AttrKind::Type)])
         .traits(NEVER_FOLDS)
+        .axes(AxisRule::Any)
         .meaning(|_| is(Cast { to: DType::F32 }))
         .integer(|op| integer::piecewise(op, 1.0, None))
         .with(&builtin(114, (1, 14)).features(&[
@@ -97,6 +98,7 @@ rows! {
         .takes(&[port("input", F16 | F8 | Q | QI2 | QI4 | QU4)])
         .gives(&[port("output", F32)])
         .traits(NEVER_FOLDS)
+        .axes(AxisRule::Any)
         .meaning(|_| is(Cast { to: DType::F32 }))
         .with(&builtin(6, (1, 13)).features(&[
             V2_INT8, (3, (1, 15), In(0, QI16 | F16)), (5, (2, 7), PerAxis(0)), (6, (2, 18), In(0, QI4)),

@@ -2,7 +2,9 @@
 
 pub use litesmith_ir::def::traits::*;
 pub use litesmith_ir::def::types::*;
-pub use litesmith_ir::def::{AttrKind, AttrSpec, Effect, FixedRange, Literal, Port, QuantRule, attr, port};
+pub use litesmith_ir::def::{
+    AttrKind, AttrSpec, AxisRule, Effect, FixedRange, Literal, Port, QuantRule, attr, port,
+};
 pub use litesmith_ir::{Meaning, OpDef, OpRef, Result, bail, ensure, error, rows};
 pub use litesmith_ops::indexed::*;
 pub use litesmith_ops::movement::*;

@@ -27,40 +27,50 @@ const SEGMENTS: &[Port] = &[port("output", F32 | I32)];
 
 rows! {
     SUM = reduction!("tfl.sum", NUMBERS).quant(QuantRule::Free)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Sum))
         .integer(|op| integer::sum(op, false))
         .with(&builtin(74, (1, 10)).options(27).demands(&[LikeResult(&[0])]).features(&[(2, (1, 15), In(0, INT8))]));
     MEAN = reduction!("tfl.mean", NUMBERS).quant(QuantRule::Free)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Mean))
         .integer(|op| integer::sum(op, true))
         .with(&builtin(40, (1, 6)).options(27).demands(&[LikeResult(&[0])]).features(&[V2_INT8, (3, (2, 4), In(0, INT16))]));
     REDUCE_PROD = reduction!("tfl.reduce_prod", F32 | I32 | I64 | QI8 | QI16).quant(QuantRule::Free)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Prod))
         .integer(integer::reduce_product)
         .with(&builtin(81, (1, 11)).options(27).demands(&[LikeResult(&[0])]).features(&[(2, (2, 6), In(0, Q))]));
     REDUCE_MAX = reduction!("tfl.reduce_max", COMMON).quant(QuantRule::SameScale)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Max))
         .with(&builtin(82, (1, 11)).options(27).demands(&[LikeResult(&[0])]).features(EXTREMUM));
     REDUCE_MIN = reduction!("tfl.reduce_min", COMMON).quant(QuantRule::SameScale)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Min))
         .with(&builtin(89, (1, 11)).options(27).demands(&[LikeResult(&[0])]).features(EXTREMUM));
     REDUCE_ANY = reduction!("tfl.reduce_any", I1)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Max))
         .with(&builtin(91, (1, 11)).options(27));
     REDUCE_ALL = reduction!("tfl.reduce_all", I1)
+        .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Min))
         .with(&builtin(140, (2, 6)).options(27));
     /// Gives int32, unless it is built with an int64 result.
     ARG_MAX = tfl("tfl.arg_max").takes(SEARCHED).gives(&[port("output", INDEX)]).quant(QuantRule::Free)
+        .axes(AxisRule::Reduces)
         .meaning(|op| is(ArgReduce { largest: true, index_type: index_dtype(op, 0) }))
         .with(&builtin(56, (1, 9)).options(40).derived(INDEX_TYPE).features(POSITION));
     ARG_MIN = tfl("tfl.arg_min").takes(SEARCHED).gives(&[port("output", INDEX)]).quant(QuantRule::Free)
+        .axes(AxisRule::Reduces)
         .meaning(|op| is(ArgReduce { largest: false, index_type: index_dtype(op, 0) }))
         .with(&builtin(79, (1, 9)).options(57).derived(INDEX_TYPE).features(POSITION));
     CUMSUM = tfl("tfl.cumsum")
         .takes(&[port("input", F32 | I32 | I64), port("axis", I32).rank(0)])
         .gives(&[port("output", F32 | I32 | I64)])
         .attrs(&[flag("exclusive", 0).optional(), flag("reverse", 1).optional()])
+        .axes(AxisRule::Along { data: 0, axes: 1 })
         .meaning(|op| is(Cumulative { function: ReduceFn::Sum, exclusive: op.bool("exclusive")?, reverse: op.bool("reverse")? }))
         .with(&builtin(128, (2, 4)).options(102).demands(&[LikeResult(&[0])]));
     SEGMENT_SUM = tfl("tfl.segment_sum").takes(&[port("input", F32 | I32), port("segment_ids", I32)]).gives(SEGMENTS)

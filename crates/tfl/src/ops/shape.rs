@@ -16,12 +16,15 @@ rows! {
         .meaning(|_| is(RankOf))
         .with(&builtin(110, (1, 14)).options(86));
     RESHAPE = moves!("tfl.reshape", ANY, ANY_RANK, port("shape", I32)).verify(checks::reshape)
+        .axes(AxisRule::Regroups)
         .meaning(|_| is(Reshape))
         .with(&builtin(22, (1, 5)).demands(KEEPS_TYPE));
     SQUEEZE = moves!("tfl.squeeze", ANY, 0..=8).attrs(&[attr("squeeze_dims", AttrKind::Ints).or(Literal::Ints(&[])).field(0)])
+        .axes(AxisRule::Regroups)
         .meaning(|op| is(Squeeze { axes: op.ints("squeeze_dims")? }))
         .with(&builtin(43, (1, 6)).options(30).demands(KEEPS_TYPE).features(&[(2, (2, 5), In(0, STR))]));
     EXPAND_DIMS = moves!("tfl.expand_dims", ANY, ANY_RANK, port("dim", INDEX))
+        .axes(AxisRule::Regroups)
         .meaning(|_| is(ExpandDims))
         .with(&builtin(70, (1, 10)).options(52).demands(KEEPS_TYPE));
     TRANSPOSE = moves!("tfl.transpose", COMMON | I1 | U32 | C64 | INT4 | F16 | BF16, 0..=8, port("perm", I32).rank(1))
@@ -44,6 +47,7 @@ rows! {
         .meaning(|_| is(BroadcastArgs))
         .with(&builtin(145, (2, 6)).demands(&[AllAlike]));
     TILE = moves!("tfl.tile", COMMON | F16 | I1 | U32 | C64 | STR, ANY_RANK, port("multiples", INDEX))
+        .axes(AxisRule::PerAxis(&[1]))
         .meaning(|_| is(Tile))
         .with(&builtin(69, (1, 10)).options(51).demands(KEEPS_TYPE).features(&[(2, (2, 2), In(0, STR)), (3, (2, 8), In(0, INT8))]));
     FILL = tfl("tfl.fill").takes(&[port("dims", INDEX), port("input", FILLABLE)]).gives(&[port("result", FILLABLE)])
@@ -66,6 +70,7 @@ rows! {
         .attrs(&[int("axis", 0), activation(1)])
         .traits(CHECKS_SHAPE)
         .quant(QuantRule::SameScale)
+        .axes(AxisRule::Joins)
         .meaning(concatenation)
         .with(&builtin(2, (1, 5)).options(10).demands(&[AllAlike]).features(&[
             V2_INT8, V3_INT16, (4, (2, 14), In(0, U32)), (5, (2, 21), In(0, INT4)), (6, (2, 22), In(0, F16)),
@@ -77,6 +82,7 @@ rows! {
         .attrs(&[int("values_count", 0).at_least(1), int("axis", 1)])
         .verify(checks::pack)
         .quant(QuantRule::SameScale)
+        .axes(AxisRule::Stacks)
         .meaning(|op| is(Pack { axis: op.int("axis")? }))
         .with(&builtin(83, (1, 11)).options(59).demands(&[AllAlike])
             .features(&[V2_INT8, V3_INT16, (4, (2, 13), In(0, U32)), (5, (2, 22), In(0, F8))]));
@@ -86,6 +92,7 @@ rows! {
         .attrs(&[int("num", 0).at_least(0), int("axis", 1)])
         .traits(CHECKS_SHAPE)
         .quant(QuantRule::SameScale)
+        .axes(AxisRule::Unstacks)
         .meaning(|op| is(Unpack { axis: op.int("axis")?, count: op.size("num")? }))
         .with(&builtin(88, (1, 11)).options(64).demands(&[AllAlike]).features(&[
             (2, (1, 14), In(0, INT8 | UINT8)), (3, (2, 2), In(0, I1)), (4, (2, 3), In(0, INT16)),
@@ -97,6 +104,7 @@ rows! {
         .attrs(&[int("num_splits", 0).at_least(1)])
         .traits(CHECKS_SHAPE)
         .quant(QuantRule::SameScale)
+        .axes(AxisRule::Along { data: 1, axes: 0 })
         .meaning(|op| is(Split { count: op.size("num_splits")? }))
         .with(&builtin(49, (1, 5)).options(35).demands(&[LikeResult(&[1]), Check(|op| checks::ranked(op, &[0]))]).features(&[
             (2, (1, 14), In(1, INT8)), (3, (1, 14), In(1, INDEX)), (4, (2, 3), In(1, INT16)), (5, (2, 22), In(1, F8)),
@@ -107,6 +115,7 @@ rows! {
         .attrs(&[int("num_splits", 0).at_least(1)])
         .traits(CHECKS_SHAPE)
         .quant(QuantRule::SameScale)
+        .axes(AxisRule::Along { data: 0, axes: 2 })
         .meaning(|op| is(SplitV { count: op.size("num_splits")? }))
         .with(&builtin(102, (1, 13)).options(79).demands(&[LikeResult(&[0]), Check(|op| checks::ranked(op, &[1, 2]))])
             .features(&[(2, (2, 3), In(0, INT8)), (3, (2, 22), In(0, F8))]));

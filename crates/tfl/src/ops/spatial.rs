@@ -23,14 +23,17 @@ const BLOCKS: &[Feature] =
 
 rows! {
     PAD = moves!("tfl.pad", PADDABLE, 0..=5, PADDING)
+        .axes(AxisRule::PerAxis(&[1]))
         .meaning(|_| is(Pad))
         .with(&builtin(34, (1, 5)).options(22).demands(&[LikeResult(&[0]), Check(checks::paddings)]).features(PADS));
     PADV2 = moves!("tfl.padv2", PADDABLE, 0..=5, PADDING, port("constant_values", PADDABLE).rank(0))
+        .axes(AxisRule::PerAxis(&[1]))
         .meaning(|_| is(Pad))
         .with(&builtin(60, (1, 9)).options(43).demands(&[LikeResult(&[0, 2]), Check(checks::paddings)]).features(PADS));
     /// [`mirror_mode`] makes the attribute.
     MIRROR_PAD = moves!("tfl.mirror_pad", COMMON, ANY_RANK, port("pad", INDEX).rank(2))
         .attrs(&[attr("mode", AttrKind::Keyword(MIRROR_MODE, MIRROR_MODES)).field(0)])
+        .axes(AxisRule::PerAxis(&[1]))
         .meaning(|op| is(MirrorPad { repeats_border: op.attr("mode") == Some(&mirror_mode(true)) }))
         .with(&builtin(100, (1, 13)).options(77).demands(&[LikeResult(&[0])])
             .features(&[(2, (2, 3), In(0, INT8)), (3, (2, 13), In(0, INT16))]));

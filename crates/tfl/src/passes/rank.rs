@@ -35,19 +35,20 @@ fn squeezed(ir: &mut Rewriter, value: Value, rank: usize, kept: &[usize]) -> Mat
 fn squeeze_operands(ir: &mut Rewriter, op: Op) -> Match {
     let usage = AxisUse::of(ir, op)?;
     let &[result] = ir.results(op) else { return Err(Miss::OTHER_PATTERN) };
+    expect(matches!(usage.results, ResultAxes::Same | ResultAxes::WithoutNamed))?;
     let mut values = ir.operands(op)[usage.data.clone()].to_vec();
-    values.extend((!usage.drops_named).then_some(result));
+    values.extend((usage.results == ResultAxes::Same).then_some(result));
     let shapes =
         values.iter().map(|&value| Ok(with_rank(ir.shape(value)?, usage.rank))).collect::<Match<Vec<_>>>()?;
     let kept = kept_axes(usage.rank, |axis| {
         !usage.named.contains(&axis) && shapes.iter().all(|shape| shape[axis] == 1)
     })?;
-    let (mut operands, mut attrs) = usage.renumbered(ir, &kept)?;
+    let result_order = usage.result_orders(ir, &kept).swap_remove(0);
+    let (mut operands, mut attrs) = usage.renumbered(ir, &kept, &result_order)?;
     for operand in &mut operands[usage.data.clone()] {
         *operand = squeezed(ir, *operand, usage.rank, &kept)?;
     }
-    let (def, ty) =
-        (ir.def(op), ir.ty(result).with_shape(&permuted(ir.shape(result)?, &usage.result_order(&kept))));
+    let (def, ty) = (ir.def(op), ir.ty(result).with_shape(&permuted(ir.shape(result)?, &result_order)));
     if attrs.get("qtype").is_some() {
         attrs.set("qtype", ty);
     }

@@ -29,19 +29,7 @@ fn transpose_as_reshape(ir: &mut Rewriter, op: Op) -> Match {
 fn reshape_first(ir: &mut Rewriter, moved: Value, shape: &[i64], order: &[usize]) -> Match<Value> {
     let (source, first) = transposed_from(ir, moved)?;
     used_once(ir, moved)?;
-    let (mut from, mut to) = (ir.shape(source)?.to_vec(), shape.to_vec());
-    // One dynamic size on each side stands for a factor that no other size has.
-    const PRIME: i64 = 1_000_003;
-    let known = |shape: &[i64]| count(&Vec::from_iter(shape.iter().copied().filter(|&size| size != DYNAMIC)));
-    expect(
-        can_be_spelled(&from)
-            && can_be_spelled(&to)
-            && known(&from) == known(&to)
-            && is_static(&from) == is_static(&to),
-    )?;
-    from.iter_mut().chain(&mut to).filter(|size| **size == DYNAMIC).for_each(|size| *size = PRIME);
-    let mut held = order_in_source(&from, &first, &to)
-        .or_miss("the reshape joins axes that the transpose moved apart")?;
+    let mut held = held_order(ir.shape(source)?, &first, shape)?;
     held.extend((0..shape.len()).filter(|&axis| shape[axis] == 1));
     let (held_shape, last) = (permuted(shape, &held), permuted(&inverse(&held), order));
     if keeps_order(&held_shape, &last) {
