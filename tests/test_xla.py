@@ -257,7 +257,8 @@ def test_tied_weights_are_stored_once(program):
 def test_repairs_win_back_uneven_channels(program):
     spread, matrix = np.geomspace(0.01, 100, 64, dtype="float32"), normal(64, 64)
     model = program(lambda: (lambda x: (x * spread) @ (matrix / spread[:, None]), (64,)))
-    assert model.in_jaxlib(model.convert("int8")) > 30 > model.in_jaxlib(model.convert("int8", "--fast")) + 15
+    unrepaired = model.in_jaxlib(model.convert("int8", "--fast", "--min-snr", "none"))
+    assert model.in_jaxlib(model.convert("int8")) > 30 > unrepaired + 15
 
 
 def test_a_recipe_names_layers_and_is_saved(program, tmp_path):
@@ -292,11 +293,12 @@ def test_saved_statistics_and_verify(program, tmp_path):
     done = model.run("calibrate", model.source, "--calibration", model.samples, "--emit", "bytecode", "-o", stats)
     assert done.returncode == 0, done.stderr
     assert model.in_jaxlib(model.convert("int8", "--stats", stats)) > 30
+    outputs = np.concatenate([model.model(x) for x in np.load(model.samples)["arr_0"]])
+    offset_db = 10 * np.log10(np.mean(outputs**2) / outputs.var(0).mean())
     for mode in ["int8", "weight-int8", "bf16"]:
-        actual = model.in_jaxlib(model.convert(mode, "--verify"))
-        assert float(re.search(r"([\d.]+) dB", model.done.stdout + model.done.stderr)[1]) == pytest.approx(
-            actual, abs=6
-        )
+        samples = [] if mode == "int8" else ["--calibration", model.samples]
+        centred = model.in_jaxlib(model.convert(mode, "--verify", *samples)) - offset_db
+        assert float(re.search(r"([\d.]+) dB", model.done.stdout)[1]) == pytest.approx(centred, abs=6)
 
 
 def test_the_printed_pipeline_gives_the_same_program(program, tmp_path):
@@ -327,7 +329,7 @@ def test_weights_that_are_arguments_get_a_warning(program):
     [
         ("--quantize dynamic-int8 -o out.mlirbc", "its modes are weight-int8, int8, bf16"),
         ("--quantize bf16 -o out.tflite", "its modes are fp16, weight-int8"),
-        ("--quantize int8 --calibration samples.npz --min-snr 20 -o out.mlir", "`--min-snr` needs"),
+        ("--quantize weight-int8 --min-snr 20 -o out.mlir", "`--min-snr` needs samples"),
         ("--quantize int8 --calibration samples.npz --io-type int8 -o out.mlir", "`--io-type` needs"),
         ("--quantize int8 --calibration samples.npz --report r.html -o out.mlir", "`--report` needs"),
         ("--quantize weight-int8 --keep-quantized-types -o out.tflite", ".mlir or .mlirbc"),
