@@ -208,6 +208,38 @@ def test_a_program_from_jax_beside_tensorflow_s_ops(litesmith, tmp_path, mode, p
     assert len(nodes(written, "XlaCallModule")[0].attr["platforms"].list.s) == len(platforms)
 
 
+def repairs_gain(litesmith, folder, function, data, mode):
+    """By how many decibels the repairs lower the error in TensorFlow, on a sample that calibration has not seen."""
+    source, calls = save(folder, function, [data[0]]), [serving(data[0])]
+    errors = []
+    for flags in ["--fast", "--min-snr", "none"], []:
+        written, done = convert(litesmith, source, mode, data[1:], "--verify", *flags)
+        assert done.returncode == 0, done.stderr
+        assert b"litesmith.chosen" not in (written / "saved_model.pb").read_bytes()
+        errors.append(np.linalg.norm(answers(written, calls)[0]["y0"] - answers(source, calls)[0]["y0"]))
+    return 20 * np.log10(errors[0] / errors[1])
+
+
+SPREAD = np.geomspace(0.01, 100, 64, dtype=np.float32)
+LAYERS = {
+    "product": lambda x, matrix: tf.reshape(x, [-1, 64]) @ matrix,
+    "transposed": lambda x, matrix: tf.matmul(x, matrix.T, transpose_b=True),
+    "convolution": lambda x, matrix: tf.nn.conv2d(x, np.stack([matrix, matrix[:, ::-1]])[None], 1, "SAME"),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_uneven_channels_are_equalized(litesmith, tmp_path, layer):
+    matrix, data = noise(64, 64) / SPREAD[:, None], noise(33, 1, 4, 4, 64) * SPREAD
+    assert repairs_gain(litesmith, tmp_path, lambda x: LAYERS[layer](x, matrix), data, "int8") > 20
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_rounding_makes_up_for_correlated_inputs(litesmith, tmp_path, layer):
+    data = noise(33, 1, 4, 4, 4) @ noise(4, 64)
+    assert repairs_gain(litesmith, tmp_path, lambda x: LAYERS[layer](x, noise(64, 64)), data, "weight-int8") > 3
+
+
 def test_recipes_choose_by_node_and_by_function(litesmith, tmp_path):
     @tf.function
     def encoder(x):

@@ -8,6 +8,7 @@ use litesmith_tfl::ops::DEPTHWISE_CONV_2D;
 
 use crate::integer::recurrent;
 use crate::pairs::{self, float_constant};
+use crate::tf::{self, WeightsLayout};
 use crate::xla::call;
 
 /// The most inputs whose correlations are kept together. Cost grows with it, and the gain levels off.
@@ -37,9 +38,11 @@ pub struct Layer {
 impl Layer {
     pub fn of(module: &Module, op: Op) -> Option<Self> {
         let geometry = call::geometry(module, op);
+        let tf_weights = tf::weights_layout(module, op);
         let (input, weights, bias) = match module.def(op).quant {
             QuantRule::Affine { input, weights, axis: Some(_), bias: Some(bias) } => (input, weights, bias),
-            _ => geometry.map(|_| (0, 1, 2))?,
+            _ if geometry.is_some() || tf_weights.is_some() => (0, 1, 2),
+            _ => return None,
         };
         let value = *module.operands(op).get(weights)?;
         let data =
@@ -48,7 +51,9 @@ impl Layer {
         let is_hlo_kernel = geometry.and_then(|own| own.get("outputs_last")?.as_bool()) == Some(true);
         let (outputs, depth, has_outputs_last) = match module.is(op, &DEPTHWISE_CONV_2D) {
             true => (last, first, true),
-            false if is_hlo_kernel => (last, next_to_last, true),
+            false if is_hlo_kernel || tf_weights == Some(WeightsLayout::OutputsLast) => {
+                (last, next_to_last, true)
+            }
             false => (first, last, false),
         };
         let channels =
@@ -81,6 +86,11 @@ impl Layer {
             })
         };
         (0..LSTM_GATES).filter_map(gate).collect()
+    }
+
+    /// The axis of the stored weights that has an index for each output.
+    pub fn output_axis(&self, weights: &Tensor) -> usize {
+        if self.has_outputs_last { weights.rank() - 1 } else { 0 }
     }
 
     pub fn channels(&self) -> usize {

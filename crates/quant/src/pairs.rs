@@ -37,8 +37,9 @@ pub fn float_constant(module: &Module, value: Value) -> Option<Tensor> {
 /// Gives one operand a constant of its own.
 pub fn set_constant(module: &mut Module, op: Op, index: usize, data: Tensor) {
     let ir = &mut Rewriter::before(module, op);
-    if ir.defining_op(ir.operand(op, index)).is_some_and(|old| ir.is(old, &hlo::CONSTANT)) {
-        ir.constant_op = &hlo::CONSTANT;
+    let old = ir.defining_op(ir.operand(op, index)).map(|old| ir.def(old));
+    if let Some(own) = old.filter(|old| [&hlo::CONSTANT, &litesmith_tf::ops::CONST].contains(old)) {
+        ir.constant_op = own;
     }
     let constant = ir.make_constant(data);
     module.set_operand(op, index, constant);

@@ -23,6 +23,9 @@ enum Repair {
 }
 
 impl Repair {
+    const ALL: [Self; 5] =
+        [Self::Means, Self::Equalization, Self::Clipping, Self::Rounding, Self::BiasCorrection];
+
     fn of(step: &Step) -> Option<Self> {
         match step {
             _ if step.is(&quant::USE_MEAN) => Some(Self::Means),
@@ -88,7 +91,8 @@ fn run(module: &mut Module, stage: &Config<Stage>, context: &mut Context) -> Res
             .try_on(module.clone(), Context::for_trial(&context.quant.session, &statistics))?;
         measure(&trial.module, &references)
     };
-    let harmful = harmful_repairs(marking.steps.iter().filter_map(Repair::of).collect(), without)?;
+    let is_made = |repair: &Repair| marking.steps.iter().any(|step| Repair::of(step) == Some(*repair));
+    let harmful = harmful_repairs(Repair::ALL.into_iter().filter(is_made).collect(), without)?;
     if !harmful.is_empty() {
         let names: Vec<_> = harmful.iter().map(|repair| repair.describe()).collect();
         let message = format!("skipped {}: the error on the last samples is lower without", names.join(", "));

@@ -10,6 +10,7 @@ use litesmith_kernels::statistics;
 use litesmith_kernels::window::Windows;
 use litesmith_ops::{Padding, Window};
 use litesmith_tensor::{DType, Tensor};
+use litesmith_tf::ops as tf;
 use litesmith_tfl::ops::{FULLY_CONNECTED, TRANSPOSE_CONV};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -185,6 +186,16 @@ impl Reader {
         if let Some(geometry) = call::geometry(module, op.id) {
             return Ok(Self { layer, window: lifted_window(geometry, op.operand_type(layer.weights)) });
         }
+        if module.is(op.id, &tf::CONV_2D) {
+            let size = op
+                .operand_type(layer.weights)
+                .static_shape()
+                .unwrap_or_default()
+                .into_iter()
+                .take(2)
+                .collect();
+            return Ok(Self { layer, window: Some((tf::window(op)?, size)) });
+        }
         let Some(&[_, height, width, _]) =
             op.operand_type(layer.weights).shape().filter(|_| !module.is(op.id, &FULLY_CONNECTED))
         else {
@@ -261,5 +272,8 @@ pub(crate) fn activations(module: &Module) -> Vec<Value> {
 /// The layers whose inputs are watched.
 pub(super) fn layers(module: &Module) -> Vec<Layer> {
     let ops = module.all_ops().into_iter().filter(|&op| !module.is(op, &TRANSPOSE_CONV));
-    ops.filter_map(|op| Layer::of(module, op)).filter(Layer::has_blocks).collect()
+    let mut layers: Vec<_> = ops.filter_map(|op| Layer::of(module, op)).filter(Layer::has_blocks).collect();
+    // Files of version 1 number the layers without TensorFlow's.
+    layers.sort_by_key(|layer| module.def(layer.op).dialect() == "tf" && !call::is_lifted(module, layer.op));
+    layers
 }

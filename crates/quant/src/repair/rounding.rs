@@ -13,7 +13,8 @@ use crate::calibration::{Inputs, Statistics};
 use crate::constants;
 use crate::layer::{Layer, compute};
 use crate::pairs::{self, float_constant, set_constant};
-use crate::precision::is_layer;
+use crate::precision::{Precision, is_layer};
+use crate::tf;
 
 pub static ROUND_WEIGHTS: Pass<(), Context> =
     Pass::new("Round each weight so that it makes up for the errors of its neighbours (GPTQ)", round_weights);
@@ -24,7 +25,8 @@ pub static CORRECT_BIASES: Pass<(), Context> =
 /// A layer whose weights are marked for a grid of our choosing.
 struct Marked<'s> {
     layer: Layer,
-    quantize: Op,
+    /// `None` for TensorFlow's layers, which have no marks and are rounded as they become integer ones.
+    quantize: Option<Op>,
     weights: Tensor,
     grid: &'static Quantization,
     inputs: &'s Inputs,
@@ -33,8 +35,19 @@ struct Marked<'s> {
 fn marked<'s>(module: &Module, statistics: &'s Statistics) -> Vec<Marked<'s>> {
     let of_op = |op: Op| {
         let (layer, inputs) = (Layer::of(module, op)?, statistics.inputs.get(&op)?);
-        let (quantize, weights) = pairs::rounded_constant(module, module.operand(op, layer.weights))?;
-        let grid = module.ty(module.result(quantize)).quantization()?;
+        let value = module.operand(op, layer.weights);
+        let (quantize, weights, grid) = match pairs::rounded_constant(module, value) {
+            Some((quantize, weights)) => {
+                (Some(quantize), weights, module.ty(module.result(quantize)).quantization()?)
+            }
+            None => {
+                tf::weights_layout(module, op)
+                    .filter(|_| Precision::of(module, op) != Some(Precision::Float))?;
+                let weights = float_constant(module, value).filter(|_| module.has_one_use(value))?;
+                let grid = tf::weights_grid(module, op, &weights, Some(layer.output_axis(&weights))).ok()?;
+                (None, weights, grid)
+            }
+        };
         let is_sound = inputs.count > 0.0
             && inputs.sums.iter().all(|sum| sum.abs() < constants::EXTREME * inputs.count as f32);
         (is_sound && grid.signed && grid.zero_points.iter().all(|&zero| zero == 0)).then_some(Marked {
@@ -86,7 +99,11 @@ fn unshared_weights(module: &Module) -> FxHashMap<Op, Vec<Op>> {
 fn round_weights(module: &mut Module, _: &Config, context: &mut Context) -> Result<()> {
     let (mut unrounded, mut unshared) = (FxHashMap::default(), unshared_weights(module));
     for marked in marked(module, context.statistics()?) {
-        let Some(copies) = unshared.remove(&marked.quantize) else { continue };
+        let Some(quantize) = marked.quantize else {
+            tf::choose_integers(module, marked.layer.op, marked.round(false)?);
+            continue;
+        };
+        let Some(copies) = unshared.remove(&quantize) else { continue };
         let (stored, grid) = (marked.round(bias_of(module, &marked.layer).is_some())?, marked.grid);
         let real = move |stored: &[Tensor]| grid.dequantize(&stored[0]);
         let on_grid = Tensor::deferred(marked.weights.dtype(), marked.weights.shape(), vec![stored], real)?;

@@ -17,5 +17,7 @@ pub use lift::{LIFT_SPOTS, LiftSpots};
 pub use prepare::PREPARE_LIFTING;
 pub use programs::HOIST_WEIGHTS;
 pub(crate) use spot::takes_weights;
+pub(crate) use spot::{WeightsLayout, weights_layout};
 pub use units::{ADD_UNIT_LOCATIONS, node_and_function};
 pub use weights::{QUANTIZE_WEIGHTS, QuantizeWeights};
+pub(crate) use weights::{choose_integers, weights_grid};

@@ -100,3 +100,27 @@ fn bias_of(module: &Module, add: Op, sums: Value) -> Option<Value> {
     let is_sum = [&BIAS_ADD, &ADD, &ADD_V2].contains(&module.def(add));
     (is_sum && float_constant(module, other)?.rank() == 1).then_some(other)
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WeightsLayout {
+    OutputsFirst,
+    OutputsLast,
+}
+
+/// For the layers that the shared repairs serve: they take their input first, with its channels last.
+pub fn weights_layout(module: &Module, op: Op) -> Option<WeightsLayout> {
+    let view = module.op(op);
+    let is_set = |name| view.bool(name).unwrap_or(false);
+    layer_kind(module, op)?;
+    match () {
+        () if module.is(op, &CONV_2D) => {
+            (!is_channels_first(view).ok()?).then_some(WeightsLayout::OutputsLast)
+        }
+        () if !is_product(module, op) || module.is(op, &EINSUM) || view.operand_type(1).rank() != Some(2) => {
+            None
+        }
+        () if is_set("transpose_a") || is_set("adj_x") => None,
+        () if is_set("transpose_b") || is_set("adj_y") => Some(WeightsLayout::OutputsFirst),
+        () => Some(WeightsLayout::OutputsLast),
+    }
+}

@@ -1,7 +1,7 @@
 //! Weights that are stored in fewer bits, and widened where they are used.
 
 use litesmith_ir::rewrite::{Match, Miss, OrMiss, Rewriter, require};
-use litesmith_ir::{Attrs, Config, Module, Op, Pass, Place, Result, Session, Type, Use, Value};
+use litesmith_ir::{Attr, Attrs, Config, Module, Op, Pass, Place, Result, Session, Type, Use, Value};
 use litesmith_tensor::{DType, Granularity, Quantization, Tensor};
 use litesmith_tf::ops::*;
 use rustc_hash::FxHashMap;
@@ -63,7 +63,28 @@ fn run(module: &mut Module, config: &Config<QuantizeWeights>, _: &mut Session) -
         }
     }
     module.erase_dead_ops(module.root());
+    module.all_ops().into_iter().for_each(|op| _ = module.attrs_mut(op).remove(CHOSEN_INTEGERS));
     Ok(())
+}
+
+/// On a layer: the integers that its weights are to become, in place of the nearest ones.
+const CHOSEN_INTEGERS: &str = "litesmith.chosen_integers";
+
+/// `integers` are on the [`weights_grid`] of `layer`.
+pub fn choose_integers(module: &mut Module, layer: Op, integers: Tensor) {
+    module.set_attr(layer, CHOSEN_INTEGERS, integers);
+}
+
+/// With a scale for each index of `axis`, unless `layer` is set to have only one.
+pub fn weights_grid(
+    module: &Module,
+    layer: Op,
+    real: &Tensor,
+    axis: Option<usize>,
+) -> Match<&'static Quantization> {
+    require(!real.is_empty() && !constants::range(real)?.1, "its weights hold huge values or NaN")?;
+    let granularity = scaled_axis(module, layer, axis).map_or(Granularity::Tensor, Granularity::Axis);
+    Type::quantized(constants::fit(real, Format::weights(8, true), granularity)?).quantization().or_skip()
 }
 
 /// Weights in 8 bits.
@@ -73,14 +94,18 @@ pub(super) struct Rounded {
 }
 
 impl Rounded {
-    /// With a scale for each index of `axis`, unless `layer` is set to have only one.
     pub fn new(module: &Module, layer: Op, real: &Tensor, axis: Option<usize>) -> Match<Self> {
-        require(!real.is_empty() && !constants::range(real)?.1, "its weights hold huge values or NaN")?;
-        let granularity = scaled_axis(module, layer, axis).map_or(Granularity::Tensor, Granularity::Axis);
-        let grid = Type::quantized(constants::fit(real, Format::weights(8, true), granularity)?)
-            .quantization()
-            .or_skip()?;
-        Ok(Self { stored: constants::stored(real, grid)?, grid })
+        let grid = weights_grid(module, layer, real, axis)?;
+        let chosen = module
+            .attrs(layer)
+            .get(CHOSEN_INTEGERS)
+            .and_then(Attr::as_tensor)
+            .filter(|own| own.len() == real.len());
+        let stored = match chosen {
+            Some(integers) => integers.reshaped(real.shape())?,
+            None => constants::stored(real, grid)?,
+        };
+        Ok(Self { stored, grid })
     }
 
     /// Shaped to multiply a tensor of `rank` axes along `axis`.

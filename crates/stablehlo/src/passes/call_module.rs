@@ -8,7 +8,7 @@ use litesmith_ir::{
 use litesmith_tensor::{Blob, DType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::programs::is_lifted;
+use super::programs::{is_lifted, is_open_program};
 
 pub(crate) const CALL_MODULE: &str = "tf.XlaCallModule";
 /// Names the function that a call has in place of a program.
@@ -53,12 +53,20 @@ pub fn read_program(module: &Module, call: Op, registry: &Registry) -> Result<Op
 
 fn replace_by_call(module: &mut Module, op: Op, registry: &Registry) -> Result<()> {
     let view = module.op(op);
+    let platforms = view.attr("platforms").and_then(Attr::as_array).unwrap_or_default();
+    let platforms: Vec<String> = platforms.iter().filter_map(Attr::as_str).map(String::from).collect();
+    let platforms: Vec<&str> = platforms.iter().map(String::as_str).collect();
     let callee = match read_program(module, op, registry)? {
-        None => view.symbol(ENTRY)?.to_owned(),
+        None => {
+            let name = view.symbol(ENTRY)?.to_owned();
+            if let Some(entry) = module.function(&name).filter(|_| is_open_program(module, op)) {
+                bind_platform(module, entry, &platforms);
+            }
+            name
+        }
         Some(mut program) => {
             let main = program.function("main").expect("reading checks it");
-            let platforms = view.attr("platforms").and_then(Attr::as_array).unwrap_or_default();
-            bind_platform(&mut program, main, &platforms.iter().filter_map(Attr::as_str).collect::<Vec<_>>());
+            bind_platform(&mut program, main, &platforms);
             let (inputs, results) = program.function_type(main);
             let fits = (inputs.len(), results.len()) == (view.operands().len(), view.results().len());
             ensure!(fits, "its program takes {} values and gives {}", inputs.len(), results.len());

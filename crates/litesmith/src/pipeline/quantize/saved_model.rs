@@ -23,22 +23,27 @@ impl Quantization {
             "the model was trained for integers, and gets them only as a .tflite file"
         );
         let has_programs = litesmith_stablehlo::is_used_in(source);
-        let steps = match mode {
-            Mode::Fp16 | Mode::Bf16 => halving_steps(mode, has_programs),
-            _ if has_programs => return self.stablehlo_steps(source, Some(self.layer_steps(mode))),
-            _ => self.layer_steps(mode),
+        let needs = self.needs(mode == Mode::Int8);
+        let (needs, steps) = match mode {
+            Mode::Fp16 | Mode::Bf16 => (Needs::Nothing, halving_steps(mode, has_programs)),
+            _ if has_programs => return self.stablehlo_steps(source, Some(self.layer_steps(mode, needs))),
+            _ => (needs, self.layer_steps(mode, needs)),
         };
         self.check_has_ranges(mode)?;
-        let needs = if mode == Mode::Int8 { Needs::Ranges } else { Needs::Nothing };
         let mut pipeline = self.opening_steps(mode, needs, Ops::Fixed);
+        pipeline.extend(self.vetting_step(needs));
         pipeline.extend(steps.steps);
         pipeline.push(self.reporting_step(mode));
         Ok(pipeline)
     }
 
     /// What the 8-bit modes do to TensorFlow's ops, once they are calibrated.
-    fn layer_steps(&self, mode: Mode) -> Pipeline {
+    fn layer_steps(&self, mode: Mode, needs: Needs) -> Pipeline {
         let mut pipeline = Pipeline::default();
+        if needs == Needs::Repairs {
+            pipeline.extend((mode == Mode::Int8).then(|| xla::EQUALIZE_INPUTS.step()));
+            pipeline.push(quant::ROUND_WEIGHTS.step());
+        }
         if mode == Mode::Int8 {
             pipeline.add(&[&tf::LIFT_SPOTS]);
             pipeline.push(tf::QUANTIZE_COMPOSITES.with(QuantizeComposites { skips_repairs: !self.repairs }));

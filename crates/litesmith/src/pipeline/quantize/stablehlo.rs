@@ -76,13 +76,13 @@ impl Quantization {
         pipeline.extend(has_programs.then(|| OPEN_PROGRAMS.step()));
         pipeline.add(&[&INLINE, &ABSORB_TRANSPOSES, &PREPARE_LIFTING, &xla::LIFT_SPOTS]);
         pipeline.extend(self.opening_steps(mode, needs, Ops::Fixed).steps);
+        pipeline.extend(self.vetting_step(needs));
         pipeline.extend(tf_steps.unwrap_or_default().steps);
         pipeline.push(xla::PLAN_PRECISION.with(PlanLayers {
             weights_only: layers == Layers::WeightsOnly,
             only_constant_weights: !self.strict && layers != Layers::IntegerResults,
         }));
         pipeline.push(self.reporting_step(mode));
-        pipeline.extend(self.vetting_step(needs));
         pipeline.extend(layers.marking(needs == Needs::Repairs).steps);
         pipeline.add(&[&xla::QUANTIZE, &xla::POST_QUANTIZE, &CALL_LIFTED_FUNCTIONS, &INLINE]);
         pipeline.extend((!self.keeps_quantized_types).then(|| UNPACK_QUANTIZED_TYPES.step()));
