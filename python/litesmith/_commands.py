@@ -52,6 +52,7 @@ def convert(
         return Conversion(
             path=None if output is None or str(target) == "-" else target.absolute(),
             remarks=outcome.remarks,
+            diagnostics=outcome.diagnostics,
             checks=outcome.fields.checks,
             verdict=outcome.fields.verdict,
             explanations=outcome.fields.explanations,
@@ -136,9 +137,9 @@ def _call(command: str, models: list[str], options: Mapping[str, Any], **files: 
     named = [f"--{flag}={os.fsdecode(path)}" for flag, path in files.items()]
     text = _native.call([command, *named, *_options.arguments(command, options), "--", *models])
     outcome: Record = json.loads(text, object_hook=Record)
-    for remark in outcome.remarks:
-        if remark.startswith("warning: "):
-            warn(remark.removeprefix("warning: "))
+    for remark in outcome.diagnostics:
+        if remark.severity == "warning":
+            warn("\n  ".join([remark.message, *remark.notes, *filter(None, [remark.help])]))
     return outcome
 
 

@@ -3,7 +3,7 @@
 import html
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 
 class Record(dict[str, Any]):
@@ -28,6 +28,13 @@ class SignatureInfo(Record):
     name: str | None
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+
+
+class Remark(Record):
+    severity: Literal["warning", "note"]
+    message: str
+    notes: list[str]
+    help: str | None
 
 
 class OutputCheck(Record):
@@ -115,6 +122,8 @@ class Conversion:
     """Where it was written, if an output was named."""
     remarks: list[str]
     """Warnings and notes."""
+    diagnostics: list[Remark]
+    """The same, in parts."""
     checks: list[OutputCheck]
     """One for each output, with `verify=True`."""
     verdict: list[str]

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use litesmith::opt::tell;
-use litesmith::{Conversion, OutputCheck};
+use litesmith::{Conversion, OutputCheck, Remark};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 /// JSON has no infinity. `compare` has the same bound.
-const MOST_DB: f64 = 300.0;
+const MAX_DB: f64 = 300.0;
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
@@ -18,6 +18,8 @@ pub struct Outcome {
     lines: Vec<String>,
     /// Warnings and notes, for standard error.
     remarks: Vec<String>,
+    /// The same, for programs.
+    diagnostics: Vec<Remark>,
     /// The result, for programs.
     fields: Value,
     /// Whether the result is that a check failed.
@@ -37,14 +39,14 @@ impl Outcome {
     }
 
     pub(crate) fn wrote(output: &Path, conversion: Conversion) -> Self {
-        let Conversion { bytes, remarks, explanations, checks, verdict, .. } = conversion;
-        let check = |OutputCheck { signature, name, snr_db, agreement, .. }: &OutputCheck| json!({ "signature": signature, "name": name, "snr_db": snr_db.clamp(-MOST_DB, MOST_DB), "agreement": agreement });
+        let Conversion { bytes, remarks, diagnostics, explanations, checks, verdict, .. } = conversion;
+        let check = |OutputCheck { signature, name, snr_db, agreement, .. }: &OutputCheck| json!({ "signature": signature, "name": name, "snr_db": snr_db.clamp(-MAX_DB, MAX_DB), "agreement": agreement });
         let fields = json!({ "verdict": verdict, "explanations": explanations, "checks": Vec::from_iter(checks.iter().map(check)) });
         let mut lines = explanations;
         lines.extend(checks.iter().map(ToString::to_string));
         lines.extend(verdict);
         lines.push(format!("wrote {} ({bytes} bytes)", output.display()));
-        Self { lines, remarks, fields, is_failure: false }
+        Self { lines, remarks, diagnostics, fields, is_failure: false }
     }
 
     pub(crate) fn print(&self) -> io::Result<()> {

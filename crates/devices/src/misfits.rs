@@ -17,7 +17,7 @@ pub struct CheckTarget {
 }
 
 /// One cause lists this many layers besides its first.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 pub struct Misfit {
     /// `None` for the model as a whole.
@@ -109,12 +109,11 @@ impl Misfit {
         let message = format!("{} {verdict} {}: {}", subject(self), runtime.describe(), self.cause);
         let mut notes: Vec<_> = alike
             .iter()
-            .take(MOST_LISTED)
+            .take(MAX_LISTED)
             .map(|other| format!("the same holds for {}", subject(other)))
             .collect();
-        notes.extend(
-            (alike.len() > MOST_LISTED).then(|| format!("and for {} more", alike.len() - MOST_LISTED)),
-        );
+        notes
+            .extend((alike.len() > MAX_LISTED).then(|| format!("and for {} more", alike.len() - MAX_LISTED)));
         Diagnostic { notes, help: Some(self.help.clone()), ..Diagnostic::new(severity, message) }
     }
 }

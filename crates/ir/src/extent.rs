@@ -6,7 +6,7 @@
 /// Tracebacks make long chains of locations.
 const DEEPEST: usize = 600;
 /// How much larger than the file a value may be.
-const MOST_GROWTH: usize = 1 << 20;
+const MAX_GROWTH: usize = 1 << 20;
 
 /// What a value would amount to with all references in it written out.
 #[derive(Clone, Copy, Default)]
@@ -23,6 +23,6 @@ impl Extent {
     }
 
     pub fn suits(self, file_len: usize) -> bool {
-        self.depth <= DEEPEST && self.size <= MOST_GROWTH + file_len
+        self.depth <= DEEPEST && self.size <= MAX_GROWTH + file_len
     }
 }

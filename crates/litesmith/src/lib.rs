@@ -29,7 +29,7 @@ pub mod translate;
 mod verdict;
 
 pub use compare::{CompareOptions, Comparison, LayerHarm, OutputError, compare};
-pub use convert::{Conversion, OutputCheck, calibrate, convert, pipeline};
+pub use convert::{Conversion, OutputCheck, Remark, Severity, calibrate, convert, pipeline};
 pub use error::{Error, Result};
 pub use fit::{Fit, Misfit};
 pub use inspect::{InspectOptions, Inspection, SignatureInfo, TensorInfo, inspect, inspect_with};

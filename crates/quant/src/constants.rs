@@ -52,7 +52,7 @@ fn fit_blocks(weights: &Tensor, bits: u32, size: usize) -> Result<Quantization> 
         "its weights are too large for blocks, or NaN"
     );
     let storable =
-        |scale: f32| f64::from(f32::from_bits((scale.max(LEAST_BLOCK_SCALE).to_bits() + 0x8000) & !0xffff));
+        |scale: f32| f64::from(f32::from_bits((scale.max(MIN_BLOCK_SCALE).to_bits() + 0x8000) & !0xffff));
     let (scales, zero_points) = (best.iter().copied().map(storable).collect(), vec![0; best.len()]);
     Ok(Quantization {
         bits,
@@ -66,7 +66,7 @@ fn fit_blocks(weights: &Tensor, bits: u32, size: usize) -> Result<Quantization> 
 }
 
 /// The least float16 that has eight bits of precision.
-const LEAST_BLOCK_SCALE: f32 = 1.0 / (1 << 17) as f32;
+const MIN_BLOCK_SCALE: f32 = 1.0 / (1 << 17) as f32;
 
 /// The stored integers for `real`, which are computed when they are read.
 pub fn stored(real: &Tensor, grid: &'static Quantization) -> Result<Tensor> {

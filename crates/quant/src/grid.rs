@@ -4,7 +4,7 @@ use litesmith_ir::def::FixedRange;
 use litesmith_tensor::{Granularity, Quantization};
 
 /// A range narrower than this is taken to be a rounding error around a single value.
-const LEAST_WIDTH: f64 = 1e-6;
+const MIN_WIDTH: f64 = 1e-6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Range {
@@ -45,8 +45,8 @@ impl Range {
     /// An observed range with zero in it, and wide enough to divide by.
     pub fn padded(self) -> Self {
         let Self { min, max } = self.union(Self::ZERO);
-        if max - min < LEAST_WIDTH {
-            Self { min: min - LEAST_WIDTH, max: max + LEAST_WIDTH }
+        if max - min < MIN_WIDTH {
+            Self { min: min - MIN_WIDTH, max: max + MIN_WIDTH }
         } else {
             Self { min, max }
         }
@@ -54,8 +54,8 @@ impl Range {
 
     /// A constant's range, or a small one in place of none. `largest` is the magnitude of the whole tensor.
     pub fn or_least(self, largest: f64) -> Self {
-        let relative = largest * LEAST_WIDTH;
-        let least = if relative > 1e-30 { relative.min(LEAST_WIDTH / 2.0) } else { LEAST_WIDTH / 2.0 };
+        let relative = largest * MIN_WIDTH;
+        let least = if relative > 1e-30 { relative.min(MIN_WIDTH / 2.0) } else { MIN_WIDTH / 2.0 };
         if self.magnitude() < least { Self::around_zero(least) } else { self }
     }
 }

@@ -7,7 +7,7 @@ use crate::meaning::{convolution, dot};
 use crate::ops::*;
 
 /// Fewer weights save less as integers than their scales and conversions take.
-pub const LEAST_WEIGHTS: usize = 1024;
+pub const MIN_WEIGHTS: usize = 1024;
 
 pub struct Spot {
     pub core: Op,

@@ -10,8 +10,8 @@ impl Tensor {
             return wrong_type();
         }
         // These are read as shapes, axes and indices, and a short file can declare a splat of any size.
-        const MOST_REPEATED_INTEGERS: usize = 1 << 26;
-        if self.len() > MOST_REPEATED_INTEGERS && self.stored_splat().is_some() {
+        const MAX_REPEATED_INTEGERS: usize = 1 << 26;
+        if self.len() > MAX_REPEATED_INTEGERS && self.stored_splat().is_some() {
             return Err(Error(format!("{self} is too large for a list of integers")));
         }
         with_element!(self.dtype(),

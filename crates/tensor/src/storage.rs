@@ -96,7 +96,7 @@ impl Blob {
             && buffer.len() >= SMALLEST_SPARE_WORDS
         {
             SPARE_BUFFERS.with_borrow_mut(|spare| {
-                if spare.len() == MOST_SPARE_BUFFERS {
+                if spare.len() == MAX_SPARE_BUFFERS {
                     spare.remove(0);
                 }
                 spare.push(buffer);
@@ -129,7 +129,7 @@ impl AsRef<[u8]> for Blob {
 const SMALLEST_RELEASE: usize = 16 << 10;
 /// The allocator reuses smaller blocks well. Larger ones it maps afresh, at a page fault for each 4 kB.
 const SMALLEST_SPARE_WORDS: usize = 1 << 10;
-const MOST_SPARE_BUFFERS: usize = 16;
+const MAX_SPARE_BUFFERS: usize = 16;
 const CACHE_LINE: usize = 64;
 const SMALLEST_ALIGNED: usize = 4 << 10;
 

@@ -43,25 +43,25 @@ struct Deferred {
 const DEEPEST_DEFERRAL: usize = 8;
 
 /// A few bytes of a file can declare a splat of any size.
-const MOST_REPEATED_BYTES: usize = 1 << 30;
+const MAX_REPEATED_BYTES: usize = 1 << 30;
 
 /// As in NumPy. Much takes time with the square of the rank.
-const MOST_AXES: usize = 64;
+const MAX_AXES: usize = 64;
 
 pub fn check_rank(rank: usize) -> Result<()> {
     match rank {
-        ..=MOST_AXES => Ok(()),
-        _ => Err(Error(format!("a tensor has {rank} axes, and the limit is {MOST_AXES}"))),
+        ..=MAX_AXES => Ok(()),
+        _ => Err(Error(format!("a tensor has {rank} axes, and the limit is {MAX_AXES}"))),
     }
 }
 
 /// The product of `shape`, unless a tensor of that size could not be addressed.
 pub fn element_count(shape: &[usize]) -> Result<usize> {
-    const MOST_ELEMENTS: usize = isize::MAX as usize / 16;
+    const MAX_ELEMENTS: usize = isize::MAX as usize / 16;
     check_rank(shape.len())?;
     let bound = shape.iter().try_fold(1usize, |count, &dim| count.checked_mul(dim.max(1)));
     match bound {
-        Some(0..=MOST_ELEMENTS) => Ok(shape.iter().product()),
+        Some(0..=MAX_ELEMENTS) => Ok(shape.iter().product()),
         _ => Err(Error(format!("the shape {shape:?} is too large"))),
     }
 }
@@ -197,7 +197,7 @@ impl Tensor {
     pub fn blob(&self) -> Result<Blob> {
         match &self.data {
             Data::Dense(blob) => Ok(blob.clone()),
-            Data::Splat(_) if self.byte_len() > MOST_REPEATED_BYTES => {
+            Data::Splat(_) if self.byte_len() > MAX_REPEATED_BYTES => {
                 Err(Error(format!("a tensor, {self}, repeats one value for more than 1 GiB")))
             }
             Data::Splat(one) => Blob::build(self.byte_len(), |bytes| repeat_into(bytes, one)),

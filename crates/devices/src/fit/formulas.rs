@@ -30,7 +30,7 @@ pub static REWRITES: &[Rewrite] = rewrites![
 ];
 
 /// Higher powers, and longer products, take too many multiplications.
-const MOST_FACTORS: i64 = 8;
+const MAX_FACTORS: i64 = 8;
 
 /// The first operand of an op on plain numbers.
 fn plain_input(ir: &Rewriter, op: Op) -> Match<Value> {
@@ -73,7 +73,7 @@ fn multiply_out(ir: &mut Rewriter, op: Op) -> Match {
         return ir.replace(op, negated);
     }
     let exponent = if ir.is(op, &POW) { with_number(ir, op)?.1 } else { 2.0 };
-    expect(exponent.fract() == 0.0 && (1.0..=MOST_FACTORS as f64).contains(&exponent))?;
+    expect(exponent.fract() == 0.0 && (1.0..=MAX_FACTORS as f64).contains(&exponent))?;
     replace_by_chain(ir, op, &MUL, &vec![x; exponent as usize])
 }
 
@@ -164,7 +164,7 @@ fn expand_power(ir: &mut Rewriter, op: Op) -> Match {
     let is_positive = all(base, |&base| base > 0.0 && base != 1.0).unwrap_or(false);
     if !is_positive && !all(exponent, |exponent| exponent.fract().abs() > 0.0).unwrap_or(false) {
         let whole = with_number(ir, op)?.1;
-        require((-MOST_FACTORS as f64..0.0).contains(&whole), "the base may be negative")?;
+        require((-MAX_FACTORS as f64..0.0).contains(&whole), "the base may be negative")?;
         let (power, dtype) = (by_number(ir, &POW, base, -whole)?, ir.dtype(base)?);
         let one = ir.make_scalar(dtype, 1.0)?;
         return ir.replace_with(op, &DIV, &[one, power], attrs![]);
@@ -186,11 +186,11 @@ fn expand_log_softmax(ir: &mut Rewriter, op: Op) -> Match {
 
 fn expand_l2_normalization(ir: &mut Rewriter, op: Op) -> Match {
     /// The kernel divides by no norm below 1e-6.
-    const LEAST_SQUARE: f64 = 1e-12;
+    const MIN_SQUARE: f64 = 1e-12;
     let (x, activation) = (plain_input(ir, op)?, same_activation(ir, op));
     let squares = apply(ir, &MUL, &[x, x])?;
     let sum = reduce_last_axis(ir, &SUM, squares)?;
-    let bounded = by_number(ir, &MAXIMUM, sum, LEAST_SQUARE)?;
+    let bounded = by_number(ir, &MAXIMUM, sum, MIN_SQUARE)?;
     let factor = apply(ir, &RSQRT, &[bounded])?;
     ir.replace_with(op, &MUL, &[x, factor], activation)
 }
@@ -253,7 +253,7 @@ fn multiply_slices(ir: &mut Rewriter, op: Op) -> Match {
     let &[axis] = &named_axes(ir, ir.operand(op, 1), shape.len())?[..] else {
         return Err(Miss::OTHER_PATTERN);
     };
-    require(shape[axis] <= MOST_FACTORS, "there are too many factors")?;
+    require(shape[axis] <= MAX_FACTORS, "there are too many factors")?;
     let factors =
         (0..shape[axis]).map(|at| slice_axis(ir, x, axis, [at, 1, 1])).collect::<Match<Vec<_>>>()?;
     replace_by_chain(ir, op, &MUL, &factors)

@@ -8,13 +8,13 @@ use super::build::*;
 pub static REWRITES: &[Rewrite] = rewrites![unroll_loop: [WHILE]];
 
 /// Beyond this, the file grows by more than a small model's weights.
-const MOST_OPS: usize = 5000;
+const MAX_OPS: usize = 5000;
 
 fn unroll_loop(ir: &mut Rewriter, op: Op) -> Match {
     let (condition, body) = ir.entry(op, 0).zip(ir.entry(op, 1)).or_skip()?;
     require(ir.effect(op) == Effect::Pure, "it reads or changes state")?;
     let mut values = ir.operands(op).to_vec();
-    for _ in 0..MOST_OPS / ir.ops_in(body).count().max(1) {
+    for _ in 0..MAX_OPS / ir.ops_in(body).count().max(1) {
         let goes_on = *write_out(ir, condition, &values)?.first().or_skip()?;
         let goes_on = ir.constant(goes_on).or_miss("its number of steps depends on the inputs")?;
         if goes_on.to_f64()? == 0.0 {

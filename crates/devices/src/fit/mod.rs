@@ -21,7 +21,7 @@ use litesmith_tfl::passes::RESHAPES;
 use crate::runtime::{Device, Goal, Runtime, is_operator, operators};
 
 /// A microcontroller's concatenation takes this many tensors.
-pub(crate) const MOST_PARTS: usize = 10;
+pub(crate) const MAX_PARTS: usize = 10;
 
 /// The first few keep each element's arithmetic, so they may come before quantization. The last change types.
 const REWRITES: &[&[Rewrite]] = &[

@@ -2,7 +2,7 @@
 
 use litesmith_ops::movement::data;
 
-use super::MOST_PARTS;
+use super::MAX_PARTS;
 use super::axes::axis_by_axis;
 use super::build::*;
 
@@ -26,7 +26,7 @@ pub static REWRITES: &[Rewrite] = rewrites![
 ];
 
 /// More slices would cost more in ops than they save.
-const MOST_SLICES: usize = 128;
+const MAX_SLICES: usize = 128;
 
 fn use_reshape(ir: &mut Rewriter, op: Op) -> Match {
     let input = ir.operand(op, 0);
@@ -45,10 +45,10 @@ fn pack_by_joining(ir: &mut Rewriter, op: Op) -> Match {
 
 fn join_in_groups(ir: &mut Rewriter, op: Op) -> Match {
     let mut parts = ir.operands(op).to_vec();
-    expect(parts.len() > MOST_PARTS && activation_of(ir, op) == "NONE")?;
+    expect(parts.len() > MAX_PARTS && activation_of(ir, op) == "NONE")?;
     let axis = axis_attr(ir, op, ir.shape(ir.result(op))?.len())?;
     while parts.len() > 1 {
-        parts = parts.chunks(MOST_PARTS).map(|group| concatenate(ir, group, axis)).collect::<Match<_>>()?;
+        parts = parts.chunks(MAX_PARTS).map(|group| concatenate(ir, group, axis)).collect::<Match<_>>()?;
     }
     ir.replace(op, parts[0])
 }
@@ -88,7 +88,7 @@ fn tile_with(ir: &mut Rewriter, op: Op, repeat: fn(&mut Rewriter, Value, i64) ->
 
 fn tile_by_joining(ir: &mut Rewriter, op: Op) -> Match {
     tile_with(ir, op, |ir, image, copies| {
-        require(copies <= MOST_PARTS as i64, "there are too many copies to join")?;
+        require(copies <= MAX_PARTS as i64, "there are too many copies to join")?;
         concatenate(ir, &vec![image; copies as usize], MIDDLE)
     })
 }
@@ -123,14 +123,14 @@ fn fill_by_broadcasting(ir: &mut Rewriter, op: Op) -> Match {
 
 /// For an op that treats each axis by itself. Run on the positions along an axis, it shows where each goes.
 fn move_by_gathering(ir: &mut Rewriter, op: Op) -> Match {
-    const MOST_ELEMENTS: i64 = 1 << 24;
+    const MAX_ELEMENTS: i64 = 1 << 24;
     let mut value = ir.operand(op, 0);
     let (shape, result) = (fixed_shape(ir, value)?, fixed_shape(ir, ir.result(op))?);
     let lens = match ir.is(op, &STRIDED_SLICE) {
         true => spans_of(ir, op)?.iter().map(|&[.., len]| len).collect(),
         false => result.to_vec(),
     };
-    require(count(shape).max(count(result)) <= MOST_ELEMENTS, "its tensors are too large")?;
+    require(count(shape).max(count(result)) <= MAX_ELEMENTS, "its tensors are too large")?;
     expect(lens.len() == shape.len())?;
     let parameters = ir.operands(op)[1..].iter().map(|&own| ir.tensor(own)).collect::<Match<Vec<_>>>()?;
     for (axis, &size) in shape.iter().enumerate() {
@@ -180,7 +180,7 @@ fn gather_by_slicing(ir: &mut Rewriter, op: Op) -> Match {
     let axis = axis_attr(ir, op, shape.len())?;
     expect(!indices.is_empty() && indices.iter().all(|index| (0..shape[axis]).contains(index)))?;
     let runs: Vec<_> = indices.chunk_by(|a, b| a + 1 == *b).collect();
-    require(runs.len() <= MOST_SLICES, "it would take too many slices")?;
+    require(runs.len() <= MAX_SLICES, "it would take too many slices")?;
     let parts = runs.iter().map(|run| slice_axis(ir, table, axis, [run[0], 1, run.len() as i64]));
     let parts = parts.collect::<Match<Vec<_>>>()?;
     let joined = concatenate(ir, &parts, axis)?;

@@ -9,7 +9,7 @@ use litesmith_tfl::ops::{CUSTOM, RESHAPE, SHAPE, SOFTMAX, SQUEEZE, is_stored};
 use super::{Limit, Row, check_kernel, data_type, ints, shape};
 
 /// The runtime keeps a shape in an array of this length.
-const MOST_AXES: usize = 6;
+const MAX_AXES: usize = 6;
 
 /// The custom ops that come with the runtime, and their methods in the resolver.
 const CUSTOM_OPS: &[(&str, &str)] = &[
@@ -63,7 +63,7 @@ pub(crate) fn check(op: OpRef) -> Result<()> {
     ensure!(!op.operands().iter().any(is_sparse), "its weights are sparse, or lie outside the file");
     match [&RESHAPE, &SQUEEZE, &SHAPE].contains(&op.def()) {
         true => Ok(()),
-        false => Limit::MostAxes(MOST_AXES).check(op),
+        false => Limit::MostAxes(MAX_AXES).check(op),
     }
 }
 
@@ -75,7 +75,7 @@ fn is_hybrid(op: OpRef) -> bool {
 
 pub(super) fn few_parts(op: OpRef) -> Result<()> {
     let count = op.operands().len();
-    ensure!(count <= crate::fit::MOST_PARTS, "it joins {count} tensors, and at most 10 are taken");
+    ensure!(count <= crate::fit::MAX_PARTS, "it joins {count} tensors, and at most 10 are taken");
     Ok(())
 }
 

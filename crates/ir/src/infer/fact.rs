@@ -8,7 +8,7 @@ use super::{Dim, Dims};
 use crate::{Module, OpRef, Type, TypeKind, Value};
 
 /// Integer tensors up to this size are followed element by element: shapes, paddings, slice bounds.
-const MOST_TRACKED_ELEMENTS: usize = 64;
+const MAX_TRACKED_ELEMENTS: usize = 64;
 
 #[derive(Clone)]
 pub struct Fact {
@@ -144,7 +144,7 @@ impl Fact {
 
     fn tracked_len(&self) -> Option<usize> {
         let len = Dim::product(self.dims()?).known()?.try_into().ok()?;
-        (matches!(self.dtype, DType::I32 | DType::I64) && len <= MOST_TRACKED_ELEMENTS).then_some(len)
+        (matches!(self.dtype, DType::I32 | DType::I64) && len <= MAX_TRACKED_ELEMENTS).then_some(len)
     }
 }
 

@@ -12,9 +12,9 @@ use crate::{Module, Op, OpRef, Place, Result, Value, attrs, ensure};
 /// A result up to this size is computed at once.
 const SMALL_BYTES: usize = 16 << 10;
 /// A result up to this size may be stored whatever it came from. A mel filter bank is one.
-const MOST_FREELY_STORED_BYTES: usize = 256 << 10;
+const MAX_FREELY_STORED_BYTES: usize = 256 << 10;
 /// How much larger than its sources a result may get before we do not even follow it.
-const MOST_GROWTH_BYTES: usize = 256 << 20;
+const MAX_GROWTH_BYTES: usize = 256 << 20;
 
 /// What is known of the results of an op that has a meaning, with their data where it follows.
 pub(crate) fn infer(op: OpRef, inputs: &[Fact]) -> Result<Vec<Fact>> {
@@ -65,7 +65,7 @@ fn compute(
     let bytes = results.iter().zip(&shapes).try_fold(0usize, |sum, (fact, shape)| {
         sum.checked_add(element_count(shape).ok()? * fact.dtype.size().max(1))
     })?;
-    if bytes > source_bytes.saturating_add(MOST_GROWTH_BYTES) {
+    if bytes > source_bytes.saturating_add(MAX_GROWTH_BYTES) {
         return None;
     }
     if bytes <= SMALL_BYTES || results.iter().any(|fact| matches!(fact.dtype, DType::Str | DType::Object)) {
@@ -98,7 +98,7 @@ pub(crate) fn is_worth_storing(op: OpRef, results: &[Fact], source_bytes: usize)
     let limit = if op.def().has(traits::BROADCAST) {
         source_bytes
     } else {
-        MOST_FREELY_STORED_BYTES.max(2 * source_bytes)
+        MAX_FREELY_STORED_BYTES.max(2 * source_bytes)
     };
     let mut types = op.results().iter().map(|&result| op.module.ty(result)).zip(results);
     !results.is_empty()

@@ -9,7 +9,7 @@ use crate::def::{Effect, traits};
 use crate::{Attr, Module, Op, Pass};
 
 /// Larger constants are weights, which are never read just to compare them.
-const MOST_COMPARED_BYTES: usize = 1 << 10;
+const MAX_COMPARED_BYTES: usize = 1 << 10;
 
 pub static CSE: Pass = Pass::new("Merge ops that compute the same value", |module, _, _| {
     if !module.settled.equal_ops {
@@ -58,7 +58,7 @@ fn hash(module: &Module, op: Op) -> Option<u64> {
 
 /// Bytes that two tensors of one type share exactly when they are equal, if that is cheap to find.
 pub(crate) fn comparable_bytes(tensor: &litesmith_tensor::Tensor) -> Option<Vec<u8>> {
-    let shortest = match tensor.byte_len() <= MOST_COMPARED_BYTES {
+    let shortest = match tensor.byte_len() <= MAX_COMPARED_BYTES {
         true => tensor.uniform_element().unwrap_or_else(|| tensor.clone()),
         false => tensor.stored_splat()?,
     };

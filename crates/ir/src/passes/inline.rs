@@ -6,7 +6,7 @@ use super::erase_unused_symbols;
 use crate::{Config, Module, Op, Pass, Result, Session, ensure, error};
 
 /// Calls that double at each level would otherwise fill the memory.
-const MOST_OPS: usize = 2_000_000;
+const MAX_OPS: usize = 2_000_000;
 const DEEPEST_CALL: usize = 200;
 
 pub static INLINE: Pass = Pass::new("Replace calls by the bodies of their functions", run);
@@ -29,8 +29,8 @@ fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
 
 /// `function` may be any op with regions.
 pub fn inline_calls(module: &mut Module, function: Op, symbols: &FxHashMap<String, Op>) -> Result<()> {
-    let too_many = || error!("inlining gives more than {MOST_OPS} ops");
-    if inlined_size(module, function, symbols, &mut FxHashMap::default(), 0) > MOST_OPS {
+    let too_many = || error!("inlining gives more than {MAX_OPS} ops");
+    if inlined_size(module, function, symbols, &mut FxHashMap::default(), 0) > MAX_OPS {
         return Err(too_many());
     }
     let ops_before = module.op_capacity();
@@ -45,7 +45,7 @@ pub fn inline_calls(module: &mut Module, function: Op, symbols: &FxHashMap<Strin
         };
         ensure!(path.len() < DEEPEST_CALL, "calls are nested more than {DEEPEST_CALL} deep");
         // Functions that call each other in circles grow more than was counted.
-        if module.op_capacity() - ops_before > MOST_OPS {
+        if module.op_capacity() - ops_before > MAX_OPS {
             return Err(too_many());
         }
         path.push(callee);

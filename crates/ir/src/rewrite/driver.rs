@@ -11,9 +11,9 @@ use crate::infer::fold;
 use crate::{Module, Op, OpDef, Result, Session, bail};
 
 /// A change can enable a rewrite whose root is far from it, so the worklist is filled this often.
-const MOST_ROUNDS: usize = 10;
+const MAX_ROUNDS: usize = 10;
 /// Rewrites that undo each other would otherwise never end.
-const MOST_CHANGES_PER_OP: usize = 200;
+const MAX_CHANGES_PER_OP: usize = 200;
 
 /// What one rewrite did to one op, for `--explain`.
 #[derive(Clone, Debug)]
@@ -119,7 +119,7 @@ impl Run<'_> {
     }
 
     fn function(&mut self, module: &mut Module, function: Op) -> Result<bool> {
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             if self.driver.folds && !module.settled.constants {
                 constants::gather(module, function);
             }
@@ -134,7 +134,7 @@ impl Run<'_> {
 
     /// Returns the number of changes.
     fn drain(&mut self, module: &mut Module, function: Op) -> Result<usize> {
-        let (mut changes, limit) = (0, (self.queue.len() + 1000) * MOST_CHANGES_PER_OP);
+        let (mut changes, limit) = (0, (self.queue.len() + 1000) * MAX_CHANGES_PER_OP);
         while let Some(op) = self.queue.pop_front() {
             self.queued[op.index()] = false;
             if module.is_erased(op) || op == function || module.block_of(op).is_none() {

@@ -72,10 +72,10 @@ pub struct LayerHarm {
     distribution: Option<Distribution>,
 }
 
-const MOST_DB: f64 = 300.0;
+const MAX_DB: f64 = 300.0;
 /// Each layer's harm takes runs of the whole model, so it is measured on this share of the affordable samples.
 const HARM_SHARE: usize = 4;
-const MOST_LAYERS_SHOWN: usize = 20;
+const MAX_LAYERS_SHOWN: usize = 20;
 
 /// Runs `source`, in any format that is read, and the `.tflite` file `model` on the same samples.
 pub fn compare(source: &Path, model: &Path, options: &CompareOptions) -> Result<Comparison> {
@@ -195,7 +195,7 @@ impl OutputError {
     fn new(name: String, quality: Quality, samples: usize) -> Self {
         let worst = quality.worst_quantity();
         Self {
-            snr_db: quality.snr_db().clamp(-MOST_DB, MOST_DB),
+            snr_db: quality.snr_db().clamp(-MAX_DB, MAX_DB),
             max_error: quality.largest_error().min(f64::MAX),
             top1_agreement: quality.top1_agreement(),
             agreement: quality.agreement(),
@@ -238,7 +238,7 @@ impl LayerHarm {
             Cause::Weights => format!("`--calibration` without `--fast`, or {}", rule("float")),
         };
         let (snr_db, kind) = (
-            (-10.0 * noise.log10()).clamp(-MOST_DB, MOST_DB),
+            (-10.0 * noise.log10()).clamp(-MAX_DB, MAX_DB),
             module.def(op).name.trim_start_matches("tfl.").into(),
         );
         Self {
@@ -282,11 +282,11 @@ impl fmt::Display for Comparison {
         }
         let Some(worst) = self.layers.first() else { return Ok(()) };
         write!(f, "\n\n{:>9}  {:<15}  {:<17}  layer", "SNR alone", "likely cause", "op")?;
-        for LayerHarm { name, op, snr_db, cause, .. } in self.layers.iter().take(MOST_LAYERS_SHOWN) {
+        for LayerHarm { name, op, snr_db, cause, .. } in self.layers.iter().take(MAX_LAYERS_SHOWN) {
             write!(f, "\n{snr_db:6.1} dB  {cause:<15}  {op:<17}  {}", name.escape_debug())?;
         }
-        if self.layers.len() > MOST_LAYERS_SHOWN {
-            write!(f, "\nand {} more, which `--json` lists", self.layers.len() - MOST_LAYERS_SHOWN)?;
+        if self.layers.len() > MAX_LAYERS_SHOWN {
+            write!(f, "\nand {} more, which `--json` lists", self.layers.len() - MAX_LAYERS_SHOWN)?;
         }
         write!(f, "\n\nfor the first: {}", worst.cure.replace(char::is_control, " "))
     }

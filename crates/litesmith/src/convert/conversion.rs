@@ -1,6 +1,7 @@
 //! What a conversion has to tell.
 
-use litesmith_ir::{Module, Session};
+use litesmith_ir::{Diagnostic, Module, Session};
+use serde::Serialize;
 
 use super::verify::OutputCheck;
 
@@ -12,6 +13,8 @@ pub struct Conversion {
     pub bytes: u64,
     /// Warnings and notes.
     pub remarks: Vec<String>,
+    /// The same, in parts.
+    pub diagnostics: Vec<Remark>,
     /// Each rewrite that fired, and each that nearly did, with the reason.
     pub explanations: Vec<String>,
     /// One for each output of each signature, if asked to verify.
@@ -32,9 +35,39 @@ impl Conversion {
         Self {
             bytes,
             remarks: session.remarks.iter().map(ToString::to_string).collect(),
+            diagnostics: session.remarks.iter().map(Remark::of).collect(),
             explanations: explanations.iter().map(ToString::to_string).collect(),
             checks,
             verdict,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    Warning,
+    Note,
+}
+
+/// A warning or a note.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Remark {
+    pub severity: Severity,
+    pub message: String,
+    /// Details, such as the layers that it is about.
+    pub notes: Vec<String>,
+    /// The way out.
+    pub help: Option<String>,
+}
+
+impl Remark {
+    fn of(diagnostic: &Diagnostic) -> Self {
+        let Diagnostic { severity, message, notes, help, .. } = diagnostic.clone();
+        let severity =
+            if severity == litesmith_ir::Severity::Note { Severity::Note } else { Severity::Warning };
+        Self { severity, message, notes, help }
     }
 }

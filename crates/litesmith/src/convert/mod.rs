@@ -16,7 +16,7 @@ use std::path::Path;
 
 pub use calibrate::calibrate;
 use compile::{compile, read};
-pub use conversion::Conversion;
+pub use conversion::{Conversion, Remark, Severity};
 pub use verify::OutputCheck;
 
 use crate::inputs::Inputs;

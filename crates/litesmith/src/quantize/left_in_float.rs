@@ -14,13 +14,12 @@ pub(crate) struct ReportFloat {
 }
 
 /// A reason lists this many ops besides its convolutions and matrix products.
-const MOST_LISTED: usize = 3;
+const MAX_LISTED: usize = 3;
 
 fn report_float(module: &mut Module, config: &Config<ReportFloat>, session: &mut Session) -> Result<()> {
     let severity = if config.strict { Severity::Error } else { Severity::Note };
     let describe = |LeftInFloat { reason, ops, layers }| {
-        let listed =
-            if severity == Severity::Error { ops.len() } else { ops.len().min(layers + MOST_LISTED) };
+        let listed = if severity == Severity::Error { ops.len() } else { ops.len().min(layers + MAX_LISTED) };
         let mut notes: Vec<String> =
             ops[..listed].iter().map(|&op| litesmith_quant::describe(module, op)).collect();
         notes.extend((listed < ops.len()).then(|| format!("and {} more", ops.len() - listed)));

@@ -6,7 +6,7 @@ use litesmith_tensor::{DType, Shape, Tensor, element_count};
 /// Sizes to try for a dynamic first dimension, and for any other.
 pub(crate) const SIZES: [[usize; 2]; 4] = [[2, 32], [1, 96], [32, 32], [1, 1]];
 /// A few bytes of a model can declare an input of any size.
-const MOST_ELEMENTS: usize = 1 << 26;
+const MAX_ELEMENTS: usize = 1 << 26;
 
 /// Refuses a model that would fill the memory with what it computes.
 pub(crate) fn check_affordable(module: &Module) -> Result<()> {
@@ -19,7 +19,7 @@ pub(crate) fn check_affordable(module: &Module) -> Result<()> {
                 .into_iter()
                 .flatten()
                 .fold(1, |count: i64, &size| count.saturating_mul(size.max(1)));
-            if count as usize > 2 * MOST_ELEMENTS {
+            if count as usize > 2 * MAX_ELEMENTS {
                 let fault = error!("its result, {}, is too large to verify on made-up inputs", ty.describe());
                 return Err(module
                     .op(op)
@@ -42,7 +42,7 @@ pub(crate) fn inputs(signature: &Signature, sizes: [usize; 2], seed: u64) -> Res
         let shape: Shape = dims.iter().enumerate().map(size).collect();
         let count = element_count(&shape)?;
         ensure!(
-            count <= MOST_ELEMENTS,
+            count <= MAX_ELEMENTS,
             "`{}` is too large to make up values for: {shape:?}",
             input.name(position)
         );

@@ -11,7 +11,7 @@ use crate::toolkit::pool::plane_attrs;
 use crate::toolkit::window::pads_as_same;
 
 /// More windows than this along an axis would make the factors too large to store.
-const MOST_WINDOWS: i64 = 4096;
+const MAX_WINDOWS: i64 = 4096;
 
 /// How the window moves along one axis.
 struct Axis {
@@ -84,7 +84,7 @@ fn axes(ir: &Rewriter, input: Value, result: Value, given: &Attrs) -> Option<[Ax
             && size > 0
             && (0..=size / 2).contains(&padding)
             && (1..=i32::MAX.into()).contains(&len);
-        let starts_inside = (1..=MOST_WINDOWS).contains(&windows) && (windows - 1) * stride < len + padding;
+        let starts_inside = (1..=MAX_WINDOWS).contains(&windows) && (windows - 1) * stride < len + padding;
         (is_sound && starts_inside).then_some(Axis { len, windows, size, stride, padding })
     };
     Some([axis(0, height, rows)?, axis(1, width, columns)?])

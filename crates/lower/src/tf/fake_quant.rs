@@ -26,7 +26,7 @@ const NUDGED: &[&OpDef] = &[
 const SCALED: &[&OpDef] =
     &[&QUANTIZE_AND_DEQUANTIZE_V2, &QUANTIZE_AND_DEQUANTIZE_V3, &QUANTIZE_AND_DEQUANTIZE_V4];
 /// A range that is narrower has one value, which any small step serves.
-const LEAST_WIDTH: f64 = 1e-6;
+const MIN_WIDTH: f64 = 1e-6;
 
 pub(super) static SPREAD: &[Rewrite] = rewrites![
     round_after_moving: [TRANSPOSE, RESHAPE],
@@ -144,13 +144,13 @@ fn stored_grid(ir: &Rewriter, op: Op, style: Style) -> Match<Quantization> {
         (grid.signed, grid.min, grid.max) = (style.signed, least + grid.min, max);
         let spread = |(low, high): (f64, f64)| {
             let (low, high) =
-                if high - low < LEAST_WIDTH { (-LEAST_WIDTH / 2.0, LEAST_WIDTH / 2.0) } else { (low, high) };
+                if high - low < MIN_WIDTH { (-MIN_WIDTH / 2.0, MIN_WIDTH / 2.0) } else { (low, high) };
             let scale = (high - low) / (max - grid.min) as f64;
             (scale, ((grid.min as f64 - low / scale).round() as i64).clamp(grid.min, max))
         };
         (grid.scales, grid.zero_points) = bounds.into_iter().map(spread).unzip();
     }
-    let least = LEAST_WIDTH / (grid.max - grid.min).max(1) as f64;
+    let least = MIN_WIDTH / (grid.max - grid.min).max(1) as f64;
     grid.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = least);
     if grid.scales.len() == 1 {
         grid.granularity = Granularity::Tensor;

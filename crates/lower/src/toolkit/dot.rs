@@ -10,7 +10,7 @@ use litesmith_tfl::ops as tfl;
 use crate::toolkit::term::{Size, Term, product, wide};
 
 /// LiteRT multiplies matrices with up to this many batch axes.
-const MOST_BATCH_AXES: usize = 3;
+const MAX_BATCH_AXES: usize = 3;
 
 /// One operand of a product, and the role of each of its axes.
 struct Factor<'e> {
@@ -34,7 +34,7 @@ impl<'e> Factor<'e> {
     /// As `[batch…, rows, columns]`, where each of the last two merges the given axes.
     fn matrices(&self, rows: &[usize], columns: &[usize]) -> Match<Term<'e>> {
         let mut dims = self.dims(&self.batch)?;
-        if dims.len() > MOST_BATCH_AXES {
+        if dims.len() > MAX_BATCH_AXES {
             dims = vec![product(&dims)];
         }
         let ordered = self.term.transpose(&[&self.batch, rows, columns].concat())?;

@@ -7,7 +7,7 @@ use litesmith_tensor::Tensor;
 use super::Planned;
 
 /// A loop that goes on for longer is taken to be endless, which made-up inputs can cause.
-const MOST_TURNS: usize = 2_000_000;
+const MAX_TURNS: usize = 2_000_000;
 
 fn is_true(condition: Option<&Tensor>) -> Result<bool> {
     Ok(condition.ok_or_else(|| error!("there is no condition"))?.to_f64()? != 0.0)
@@ -29,12 +29,12 @@ pub fn repeat(condition: Body, body: Body) -> Planned {
 
 /// Calls `turn` until it gives false.
 fn take_turns(mut turn: impl FnMut() -> Result<bool>) -> Result<()> {
-    for _ in 0..MOST_TURNS {
+    for _ in 0..MAX_TURNS {
         if !turn()? {
             return Ok(());
         }
     }
-    Err(error!("the loop has not ended after {MOST_TURNS} turns"))
+    Err(error!("the loop has not ended after {MAX_TURNS} turns"))
 }
 
 /// The first operand chooses, and the others are passed on.
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn only_an_endless_loop_is_cut_short() {
-        let mut turns = 1..MOST_TURNS;
+        let mut turns = 1..MAX_TURNS;
         assert!(take_turns(|| Ok(turns.next().is_some())).is_ok());
         assert!(take_turns(|| Ok(true)).is_err());
     }

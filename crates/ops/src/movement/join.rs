@@ -86,7 +86,7 @@ pub struct Unpack {
 }
 
 /// More results than this come from a damaged file.
-const MOST_PIECES: usize = 1 << 20;
+const MAX_PIECES: usize = 1 << 20;
 
 impl Meaning for Unpack {
     fn infer(&self, inputs: &[Fact]) -> Result<Vec<Fact>> {
@@ -97,7 +97,7 @@ impl Meaning for Unpack {
             .map(|dims| axis_index(self.axis, dims.len()).map(|axis| dims.remove(axis)))
             .transpose()?;
         let fits =
-            self.count <= MOST_PIECES && size.is_none_or(|size| size.unify(self.count.into()).is_some());
+            self.count <= MAX_PIECES && size.is_none_or(|size| size.unify(self.count.into()).is_some());
         ensure!(fits, "{} does not have {} pieces along axis {}", inputs[0], self.count, self.axis);
         tracked(self, inputs, 0..1, vec![piece; self.count])
     }
@@ -128,7 +128,7 @@ pub struct SplitV {
 
 /// The pieces of `input`, whose sizes along the axis `sizes` finds from the whole.
 fn pieces(input: &Fact, axis: &Fact, count: usize, sizes: impl Fn(Dim) -> Result<Dims>) -> Result<Vec<Fact>> {
-    ensure!((1..=MOST_PIECES).contains(&count), "a tensor cannot be split into {count} pieces");
+    ensure!((1..=MAX_PIECES).contains(&count), "a tensor cannot be split into {count} pieces");
     let (Some(dims), Some(axis)) = (input.dims(), axis.int()) else {
         return Ok(vec![Fact::shaped(input.dtype, unknown_dims(input.rank())); count]);
     };

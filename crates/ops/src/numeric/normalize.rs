@@ -67,7 +67,7 @@ pub struct L2Normalize {
 
 impl L2Normalize {
     /// LiteRT divides by at least this.
-    pub const LEAST_NORM: f64 = 1e-6;
+    pub const MIN_NORM: f64 = 1e-6;
 }
 
 impl Meaning for L2Normalize {
@@ -78,7 +78,7 @@ impl Meaning for L2Normalize {
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let [input] = operands(inputs)?;
         Ok(vec![self.activation.apply(map_rows(input, |lane| {
-            let norm = lane.iter().map(|x| x * x).sum::<f64>().sqrt().max(Self::LEAST_NORM);
+            let norm = lane.iter().map(|x| x * x).sum::<f64>().sqrt().max(Self::MIN_NORM);
             move |lane: &[f64], index: usize| lane[index] / norm
         })?)?])
     }

@@ -12,7 +12,7 @@ use super::{Activation, Layout, ReduceFn, Unary, Window};
 use crate::movement::data::untranspose;
 
 /// Larger windows are refused, as the list of one's taps would fill the memory.
-const MOST_TAPS: usize = 1 << 24;
+const MAX_TAPS: usize = 1 << 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PoolFn {
@@ -78,7 +78,7 @@ impl Meaning for Pool {
         }
         let (input, shape) = (self.layout.standardize(input)?, self.layout.standard_shape(&shape));
         let size: Vec<usize> = self.size.iter().map(|&size| size as usize).collect();
-        ensure!(element_count(&size)? <= MOST_TAPS, "a window of {size:?} is too large to compute");
+        ensure!(element_count(&size)? <= MAX_TAPS, "a window of {size:?} is too large to compute");
         let slides = self.window.slides(middle(input.shape()), &size)?;
         let pooled = match self.function {
             PoolFn::Reduce(function) => reduce(function, &input, &slides, &shape)?,

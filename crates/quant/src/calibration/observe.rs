@@ -21,7 +21,7 @@ use crate::pairs::is_float;
 use crate::xla::call;
 
 /// Wider tensors, such as the logits of a vocabulary, are not followed channel by channel.
-const MOST_CHANNELS: usize = 16 << 10;
+const MAX_CHANNELS: usize = 16 << 10;
 /// The patches that each layer keeps from a sample.
 const PATCHES: usize = 64;
 
@@ -66,7 +66,7 @@ impl Calibrator {
             (vec![0; module.value_capacity()], FxHashMap::<_, Vec<_>>::default());
         for value in activations(module) {
             let own = channel_count(module, value)
-                .filter(|count| detail == Detail::All && (1..=MOST_CHANNELS).contains(count));
+                .filter(|count| detail == Detail::All && (1..=MAX_CHANNELS).contains(count));
             channels[value.index()] = own.unwrap_or(1);
         }
         for layer in layers(module).into_iter().filter(|_| detail == Detail::All) {

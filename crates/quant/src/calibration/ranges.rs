@@ -164,19 +164,16 @@ fn least_error(activation: &Activation, whole: Range) -> Range {
         .filter(|(x, _)| x.abs() > 1e-30)
         .collect();
     let rounded: f64 = bins.iter().map(|(_, count)| count).sum();
-    let outer: Vec<_> = bins
-        .into_iter()
-        .filter(|&(x, _)| x > whole.max * LEAST_SHARE || x < whole.min * LEAST_SHARE)
-        .collect();
+    let outer: Vec<_> =
+        bins.into_iter().filter(|&(x, _)| x > whole.max * MIN_SHARE || x < whole.min * MIN_SHARE).collect();
     let error = |range: &Range| {
         let clipped: f64 =
             outer.iter().map(|&(x, count)| count * (x - x.clamp(range.min, range.max)).powi(2)).sum();
         rounded * (range.width() / 255.0).powi(2) / 12.0 + CLIPPING_WEIGHT * clipped
     };
     let best = |narrowed: &dyn Fn(f64) -> Range| {
-        let shares = std::iter::successors(Some(1.0), |share| {
-            Some(share * 0.95).filter(|&share| share >= LEAST_SHARE)
-        });
+        let shares =
+            std::iter::successors(Some(1.0), |share| Some(share * 0.95).filter(|&share| share >= MIN_SHARE));
         shares
             .map(narrowed)
             .map(|range| (error(&range), range))
@@ -189,4 +186,4 @@ fn least_error(activation: &Activation, whole: Range) -> Range {
 
 /// Clipping errs the same way on neighbouring values and hits the strongest ones, so it counts for more.
 const CLIPPING_WEIGHT: f64 = 8.0;
-const LEAST_SHARE: f64 = 0.25;
+const MIN_SHARE: f64 = 0.25;

@@ -14,7 +14,7 @@ const HISTOGRAM_VALUES: usize = 32 << 10;
 const STEPS: [usize; 8] = [1, 7, 13, 31, 61, 127, 509, 2039];
 
 /// As a share of the mean's square.
-const LEAST_RESOLVED_VARIANCE: f64 = 1e-4;
+const MIN_RESOLVED_VARIANCE: f64 = 1e-4;
 
 #[derive(Clone, Default)]
 pub struct Statistics {
@@ -101,7 +101,7 @@ impl Activation {
     /// The variance of one channel. Far from zero, sums of float32 lose it, and the channel's range stands in.
     pub fn variance(&self, channel: usize) -> f64 {
         let ((mean, variance), width) = (self.moments(channel), self.channel_range(channel).width());
-        let is_resolved = variance > LEAST_RESOLVED_VARIANCE * mean * mean;
+        let is_resolved = variance > MIN_RESOLVED_VARIANCE * mean * mean;
         if is_resolved { variance.min(width * width / 4.0) } else { width * width / 12.0 }
     }
 
@@ -165,7 +165,7 @@ impl Inputs {
         for [features, part] in Self::parts(layer) {
             let is_resolved = |products: &[f32], feature: usize| {
                 let power = f64::from(products[triangle(feature - features.start + 1) - 1]) / self.count;
-                power - mean(feature).powi(2) > LEAST_RESOLVED_VARIANCE * mean(feature).powi(2)
+                power - mean(feature).powi(2) > MIN_RESOLVED_VARIANCE * mean(feature).powi(2)
             };
             let products = &mut self.products[part];
             let resolved: Vec<bool> =

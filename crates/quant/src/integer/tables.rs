@@ -24,7 +24,7 @@ const COARSEST_SIGMOID_INPUT: f64 = 4.0;
 /// A table for `exp` whose range is this many times too wide is worth a conversion.
 const WASTEFUL_RANGE: f64 = 2.0;
 /// What the least entry of the softmax's table adds to the sum, of which the largest logit gives 1.
-const LEAST_TERM: f64 = 2.0 / 32768.0;
+const MIN_TERM: f64 = 2.0 / 32768.0;
 /// How many values stand in for a histogram that was not collected.
 const ASSUMED_VALUES: u32 = 256;
 
@@ -128,7 +128,7 @@ fn softmax_noise(probabilities: &Activation, output: &Quantization) -> f64 {
         false => beyond / values.iter().map(|(_, weight)| weight).sum::<f64>(),
     };
     let rounding = output.scales[0].powi(2) / 12.0 / mean(&probabilities.channels.squares);
-    (classes * share_beyond * LEAST_TERM).powi(2) + rounding
+    (classes * share_beyond * MIN_TERM).powi(2) + rounding
 }
 
 /// A finer scale for the input, where its range reaches far beyond what changes the result.

@@ -26,7 +26,7 @@ pub static EQUALIZE_CHANNELS: Pass<(), Context> =
 const STRENGTHS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 /// A channel with less than this share of the strongest one's effect is not amplified further, as the
 /// samples may just not have woken it.
-pub(super) const LEAST_EFFECT: f64 = 1.0 / 16.0;
+pub(super) const MIN_EFFECT: f64 = 1.0 / 16.0;
 /// Where the samples are few, a channel is expected to reach this many deviations from its mean.
 pub(super) const DEVIATIONS: f64 = 3.5;
 /// The share of the estimated error that must be left for a change to be worth its risk, or added ops.
@@ -132,7 +132,7 @@ impl<'a> Equalizer<'a> {
         if !effect.is_normal() {
             return Ok(None);
         }
-        let least = effect * LEAST_EFFECT;
+        let least = effect * MIN_EFFECT;
         for (reach, weight) in reach.iter_mut().zip(&mut weight) {
             *reach = reach.max(least / *weight).min(widest);
             *weight = weight.max(least / *reach);

@@ -9,7 +9,7 @@ use litesmith_ops::{BinaryFn, MatMul, Reduce, ReduceFn, Unary};
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops::{ADD, FULLY_CONNECTED, MUL, TRANSPOSE_CONV};
 
-use super::equalize::{DEVIATIONS, LEAST_EFFECT, divide_columns};
+use super::equalize::{DEVIATIONS, MIN_EFFECT, divide_columns};
 use super::sensitivity::through_layer;
 use crate::calibration::{Activation, Statistics};
 use crate::grid::Range;
@@ -113,7 +113,7 @@ impl Standardization {
         let gains = gains(&layers)?;
         let bounds = expected_bounds(input);
         let effects = bounds.iter().zip(&gains).map(|(range, gain)| range.width() / 2.0 * gain.sqrt());
-        let least_effect = effects.fold(0.0, f64::max) * LEAST_EFFECT;
+        let least_effect = effects.fold(0.0, f64::max) * MIN_EFFECT;
         // A column that the samples hardly moved keeps room for values that would matter.
         let least_reach = |channel: usize, reaches: &[f64]| match gains[channel] {
             0.0 => reaches[channel].max(1.0),

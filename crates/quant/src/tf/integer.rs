@@ -21,7 +21,7 @@ use crate::pairs::float_constant;
 use crate::precision::Precision;
 
 /// Longer sums of 8-bit products could overflow 32 bits.
-const MOST_TERMS: usize = 1 << 17;
+const MAX_TERMS: usize = 1 << 17;
 
 pub static QUANTIZE_COMPOSITES: Pass<QuantizeComposites, Context> =
     Pass::new("Let lifted layers compute in 8 bits, with XLA's ops", run);
@@ -178,7 +178,7 @@ impl Kernel {
         let integers = compute(Cast { to: DType::F32 }, &[&weights.stored])?;
         let (actual, wanted) =
             (respond(input.grid.zero_points[0] as f64, integers)?, respond(0.0, real.clone())?);
-        require(real.len() < actual.len() * MOST_TERMS, "its sums could overflow 32 bits")?;
+        require(real.len() < actual.len() * MAX_TERMS, "its sums could overflow 32 bits")?;
         let axis = match self {
             Self::Product(_) => actual.rank().saturating_sub(1),
             Self::Convolution(conv) => conv.output.order[actual.rank() - 1],

@@ -8,7 +8,7 @@ use litesmith_tf::ops::{XLA_CALL_MODULE, builder};
 use rustc_hash::FxHashMap;
 
 /// Smaller constants may be sizes and indices, which XLA must know when it compiles.
-const LEAST_BYTES: usize = 4096;
+const MIN_BYTES: usize = 4096;
 
 pub static HOIST_WEIGHTS: Pass = Pass::new(
     "Turn the large constants of an XlaCallModule's entry function into its operands",
@@ -31,7 +31,7 @@ pub static HOIST_WEIGHTS: Pass = Pass::new(
 );
 
 fn hoist(module: &mut Module, call: Op, function: Op, body: Block) {
-    let is_weights = |data: &&Tensor| data.byte_len() >= LEAST_BYTES && data.stored_splat().is_none();
+    let is_weights = |data: &&Tensor| data.byte_len() >= MIN_BYTES && data.stored_splat().is_none();
     let mut operands = module.operands(call).to_vec();
     for op in module.ops_in(body).filter(|&op| module.is(op, &CONSTANT)).collect::<Vec<_>>() {
         let (ty, location) = (module.ty(module.result(op)), module.location(op).clone());

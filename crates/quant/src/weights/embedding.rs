@@ -14,14 +14,13 @@ pub static USE_EMBEDDING_LOOKUP: Pass = Pass::rewriting(
 );
 
 /// Smaller tables save less than the reshapes cost.
-const LEAST_ELEMENTS: usize = 4096;
+const MIN_ELEMENTS: usize = 4096;
 
 /// gather(table, ids)  =>  reshape(embedding_lookup(flatten(ids), table))
 fn look_up_rows(ir: &mut Rewriter, op: Op) -> Match {
     let [table, ids] = ir.inputs(op)?;
-    let data = float_constant(ir, table)
-        .filter(|data| data.rank() == 2 && data.len() >= LEAST_ELEMENTS)
-        .or_skip()?;
+    let data =
+        float_constant(ir, table).filter(|data| data.rank() == 2 && data.len() >= MIN_ELEMENTS).or_skip()?;
     let takes_rows = match ir.is(op, &GATHER) {
         true => matches!(ir.op(op).int("axis")?, 0 | -2) && ir.op(op).int("batch_dims")? == 0,
         false => ir.shape(ids)?.last() == Some(&1),

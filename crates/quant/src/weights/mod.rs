@@ -53,7 +53,7 @@ impl Default for PrepareWeights {
 /// XNNPACK takes blocks of weights whose size is a multiple of this.
 const BLOCK: usize = 32;
 /// LiteRT's own kernel takes blocks only for this many outputs or more.
-const LEAST_BLOCKED_ROWS: usize = 4;
+const MIN_BLOCKED_ROWS: usize = 4;
 
 /// A value for each of some custom ops, by their codes.
 #[derive(Clone, Default)]
@@ -149,7 +149,7 @@ impl Marker<'_> {
         };
         match (module.def(op).quant, shape) {
             (_, &[rows, depth])
-                if has_rows && rows >= LEAST_BLOCKED_ROWS && block > 0 && depth.is_multiple_of(block) =>
+                if has_rows && rows >= MIN_BLOCKED_ROWS && block > 0 && depth.is_multiple_of(block) =>
             {
                 Granularity::Blocks(block)
             }

@@ -3,7 +3,7 @@
 use litesmith_ir::{Config, Diagnostic, Module, Op, Pass, Result, Value, error};
 use litesmith_stablehlo::meaning::{Gather, dot};
 use litesmith_stablehlo::ops::{CONVOLUTION, GATHER};
-use litesmith_stablehlo::spot::{Channels, LEAST_WEIGHTS};
+use litesmith_stablehlo::spot::{Channels, MIN_WEIGHTS};
 
 use super::call::{Functions, Kind, METHOD, Method, Scaling, calls, is_lifted, multiplies};
 use crate::Context;
@@ -21,7 +21,7 @@ pub struct PlanLayers {
 }
 
 /// More products of two bytes could overflow a sum of 32 bits.
-const MOST_TERMS: usize = 1 << 15;
+const MAX_TERMS: usize = 1 << 15;
 
 struct Planner<'s> {
     functions: Functions,
@@ -99,7 +99,7 @@ impl Planner<'_> {
             None => Some("its function is not one layer"),
             // JAX writes some elementwise products so.
             Some(Some(..=1)) => return Precision::Float,
-            Some(Some(MOST_TERMS..)) => Some("its sums could overflow 32 bits"),
+            Some(Some(MAX_TERMS..)) => Some("its sums could overflow 32 bits"),
             _ if !has_weights && !self.takes_computed_weights => Some("its weights are not constants"),
             _ => self.lack_of_ranges(module, call),
         };
@@ -149,7 +149,7 @@ impl Planner<'_> {
 }
 
 fn weights_unless_useless(module: &mut Module, call: Op, weights: Value, is_chosen: bool) -> Precision {
-    let least = if is_chosen { 1 } else { LEAST_WEIGHTS };
+    let least = if is_chosen { 1 } else { MIN_WEIGHTS };
     if module.constant(weights).is_none_or(|data| data.len() < least) {
         return Precision::Float;
     }

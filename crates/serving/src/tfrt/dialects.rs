@@ -11,7 +11,7 @@ pub static FALLBACK: Dialect =
 pub static CORERT: Dialect = Dialect { is_open: true, ..Dialect::new("corert", &[corert::ROWS]) };
 
 /// More results than this come from a damaged file.
-const MOST_RESULTS: i64 = 1 << 16;
+const MAX_RESULTS: i64 = 1 << 16;
 
 /// An edge that only orders effects.
 pub fn chain_type() -> Type {
@@ -70,7 +70,7 @@ fn parse(p: &mut Parser, op: &mut OpState) -> Result<()> {
         Tail::Results(types) => made(types),
         Tail::Count(first, each) => {
             let count = if p.eat(":") { p.int()? } else { 0 };
-            ensure!((0..=MOST_RESULTS).contains(&count), "{count} is not a number of results");
+            ensure!((0..=MAX_RESULTS).contains(&count), "{count} is not a number of results");
             [made(first), vec![each(); count as usize]].concat()
         }
         Tail::Branches => p.expect(":").and_then(|()| p.signature())?.1,

@@ -2,7 +2,7 @@
 
 use litesmith_ir::def::AttrSpec;
 use litesmith_ir::{Attrs, Block, Error, Module, Op, Pass, Place, Result, Value};
-use litesmith_tf::dialects::device::{CLUSTER, CLUSTER_FUNC, MOST_REPLICAS, RETURN};
+use litesmith_tf::dialects::device::{CLUSTER, CLUSTER_FUNC, MAX_REPLICAS, RETURN};
 use litesmith_tf::dialects::executor::ISLAND;
 use litesmith_tf::ops::{CONST, TPU_REPLICATE_METADATA};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,7 +38,7 @@ fn form_all(module: &mut Module) -> Result<()> {
             .get(&(group.block, group.name.clone()))
             .ok_or_else(|| missing_metadata(module, &group))?;
         let replicas = module.op(*own).int("num_replicas")?;
-        if !(1..=MOST_REPLICAS).contains(&replicas) {
+        if !(1..=MAX_REPLICAS).contains(&replicas) {
             return Err(first.error(format!(
                 "is in the cluster `{}`, whose metadata asks for {replicas} replicas",
                 group.name

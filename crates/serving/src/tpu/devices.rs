@@ -6,7 +6,7 @@ use litesmith_ir::{Attr, Module, OpRef, Result, ensure, error};
 use litesmith_tf::proto;
 use prost::Message;
 
-const MOST_LOCAL_CORES: usize = 1 << 12;
+const MAX_LOCAL_CORES: usize = 1 << 12;
 /// A core has three coordinates for its chip, and one on it.
 const RANK: usize = 4;
 
@@ -42,7 +42,7 @@ pub struct Placement {
 impl Hosts {
     /// With `cores`, there is one local host that has so many.
     pub fn of(module: &Module, cores: usize) -> Result<Self> {
-        ensure!(cores <= MOST_LOCAL_CORES, "no host has {cores} TPU cores");
+        ensure!(cores <= MAX_LOCAL_CORES, "no host has {cores} TPU cores");
         if cores > 0 {
             let prefix = "/job:localhost/replica:0/task:0".into();
             return Ok(Self(vec![Host { prefix, cores: (0..cores as u32).collect() }]));

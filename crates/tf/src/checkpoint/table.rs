@@ -5,7 +5,7 @@ use prost::encoding::{decode_varint, encode_varint};
 
 const FOOTER_BYTES: usize = 48;
 /// Writers spell a whole key out after every 16, so keys cannot take much more than their block does.
-const MOST_KEY_GROWTH: usize = 64;
+const MAX_KEY_GROWTH: usize = 64;
 const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
 
 type Entry<'a> = (Vec<u8>, &'a [u8]);
@@ -66,7 +66,7 @@ fn block_entries(block: &[u8]) -> Result<Vec<Entry<'_>>> {
     let restarts = u32::from_le_bytes(*block.last_chunk().ok_or_else(damaged)?) as usize;
     let mut rest = &block
         [..block.len().checked_sub(restarts.saturating_add(1).saturating_mul(4)).ok_or_else(damaged)?];
-    let (mut entries, mut key, mut budget) = (Vec::new(), Vec::new(), MOST_KEY_GROWTH * block.len());
+    let (mut entries, mut key, mut budget) = (Vec::new(), Vec::new(), MAX_KEY_GROWTH * block.len());
     while !rest.is_empty() {
         let (shared, own, value) = (number(&mut rest)?, number(&mut rest)?, number(&mut rest)?);
         key.truncate(shared);

@@ -15,7 +15,7 @@ pub static DIALECT: Dialect = Dialect { is_open: true, ..Dialect::new("tf_device
 /// How many operands are replicated, and how many are packed.
 pub const SEGMENTS: &str = "operandSegmentSizes";
 
-pub const MOST_REPLICAS: i64 = 1 << 16;
+pub const MAX_REPLICAS: i64 = 1 << 16;
 
 const fn holder(name: &'static str) -> OpDef {
     OpDef::new(name).gives_any().regions(1).traits(traits::OWN_CONSTANTS).effect(Effect::OfRegions)
@@ -36,7 +36,7 @@ rows! {
     REPLICATE = holder("tf_device.replicate")
         .takes_any()
         .attrs(&[
-            attr("n", AttrKind::I32).within(2, MOST_REPLICAS),
+            attr("n", AttrKind::I32).within(2, MAX_REPLICAS),
             attr("devices", AttrKind::Dict).optional(),
             attr(SEGMENTS, AttrKind::Ints),
         ])
@@ -111,7 +111,7 @@ fn parse_replicate(p: &mut Parser, op: &mut OpState) -> Result<()> {
     let mut inputs = if p.peek("(") { p.list("(", ")", input)? } else { Vec::new() };
     inputs.sort_by_key(|(is_packed, ..)| *is_packed);
     p.attr_dict(&mut op.attrs)?;
-    let replicas = op.attrs.get("n").and_then(Attr::as_int).filter(|n| (1..=MOST_REPLICAS).contains(n));
+    let replicas = op.attrs.get("n").and_then(Attr::as_int).filter(|n| (1..=MAX_REPLICAS).contains(n));
     let replicas =
         replicas.ok_or_else(|| p.expected("the number of replicas, as in `{n = 2 : i32}`"))? as usize;
     let mut sizes = vec![0i32; 2];

@@ -58,7 +58,7 @@ rows! {
     )
     .syntax(text::parse_node, text::print_node);
     SWITCH_N = node("tf_executor._SwitchN", &[DATA, port("index", types::I32), CONTROLS], &[OUTPUTS, CONTROL])
-        .attrs(&[attr("num_outs", AttrKind::I64).within(0, text::MOST_BRANCHES)])
+        .attrs(&[attr("num_outs", AttrKind::I64).within(0, text::MAX_BRANCHES)])
         .syntax(text::parse_node, text::print_node);
     MERGE = node("tf_executor.Merge", &[DATA, DATA.variadic()], &[OUTPUT, port("value_index", types::I32), CONTROL])
         .syntax(text::parse_node, text::print_node);

@@ -9,7 +9,7 @@ use super::executor::{
     control_type, is_control, token_type,
 };
 
-pub(super) const MOST_BRANCHES: i64 = 1 << 16;
+pub(super) const MAX_BRANCHES: i64 = 1 << 16;
 pub(super) const USUAL_PARALLEL_ITERATIONS: i64 = 10;
 
 pub(super) fn parse_graph(p: &mut Parser, op: &mut OpState) -> Result<()> {
@@ -88,7 +88,7 @@ pub(super) fn print_control_trigger(p: &mut Printer, op: OpRef) -> Result<()> {
 /// The operand and result types of a node whose text gives one type, that of its data.
 fn implied_types(def: &OpDef, attrs: &Attrs, data: Type, operands: usize) -> (Vec<Type>, Vec<Type>) {
     let (control, scalar) = (control_type(), |dtype| Type::tensor(dtype, &[]));
-    let branches = attrs.get("num_outs").and_then(Attr::as_int).unwrap_or(0).clamp(0, MOST_BRANCHES) as usize;
+    let branches = attrs.get("num_outs").and_then(Attr::as_int).unwrap_or(0).clamp(0, MAX_BRANCHES) as usize;
     let (mut inputs, results) = match def {
         _ if *def == SWITCH => (vec![data, scalar(DType::Bool)], vec![data, data, control]),
         _ if *def == SWITCH_N => {

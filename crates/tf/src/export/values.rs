@@ -14,7 +14,7 @@ use crate::proto::{
 };
 
 /// So few half floats are listed one by one, where the text form shows them as numbers.
-const MOST_LISTED_HALVES: usize = 8;
+const MAX_LISTED_HALVES: usize = 8;
 
 pub type AttrMap = BTreeMap<String, AttrValue>;
 
@@ -45,7 +45,7 @@ fn tensor(ty: Type, data: &Tensor) -> Result<TensorProto> {
         }
         Some(element) if element.blob()?.iter().all(|&byte| byte == 0) => {}
         Some(element) => list_values(&element, &mut proto)?,
-        None if is_half && data.len() <= MOST_LISTED_HALVES => list_values(data, &mut proto)?,
+        None if is_half && data.len() <= MAX_LISTED_HALVES => list_values(data, &mut proto)?,
         None => proto.tensor_content = Bytes::from_owner(data.blob()?),
     }
     Ok(proto)

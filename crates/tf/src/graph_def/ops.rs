@@ -12,7 +12,7 @@ use crate::proto::{self, AttrKind, NodeDef};
 use crate::schema;
 
 /// More outputs than this come from a damaged file.
-const MOST_OUTPUTS: usize = 1 << 16;
+const MAX_OUTPUTS: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -56,7 +56,7 @@ impl<'a> Readers<'a> {
         for node in nodes {
             let edges = node.input.iter().map(|input| Edge::parse(input));
             for (position, edge) in
-                edges.enumerate().filter(|(_, edge)| !edge.is_control && edge.index < MOST_OUTPUTS)
+                edges.enumerate().filter(|(_, edge)| !edge.is_control && edge.index < MAX_OUTPUTS)
             {
                 let outputs = all.entry(edge.node).or_default();
                 outputs.resize(outputs.len().max(edge.index + 1), None);
@@ -99,7 +99,7 @@ fn routing(def: &'static OpDef, mut attrs: Attrs) -> Result<Node> {
         "Switch" => vec![("output_false", vec![data()?]), ("output_true", vec![data()?])],
         "_SwitchN" => {
             let count = attrs.get("num_outs").and_then(Attr::as_int).unwrap_or(0) as usize;
-            ensure!((1..MOST_OUTPUTS).contains(&count), "its attribute `num_outs` is not a count");
+            ensure!((1..MAX_OUTPUTS).contains(&count), "its attribute `num_outs` is not a count");
             vec![("outputs", vec![data()?; count])]
         }
         "Merge" => vec![("output", vec![data()?]), ("value_index", vec![Type::unranked(DType::I32)])],

@@ -8,7 +8,7 @@ use crate::ops::{self, Output, shape_in};
 use crate::proto::{self, ArgDef, NodeDef};
 
 /// More outputs than this come from a damaged file.
-const MOST_OUTPUTS: i64 = 1 << 20;
+const MAX_OUTPUTS: i64 = 1 << 20;
 /// What only TensorFlow's own tracing and placement look at.
 const BOOKKEEPING: [&str; 5] = [
     "_output_shapes",
@@ -161,6 +161,6 @@ fn types_in(attrs: &Attrs, name: &str) -> Result<Vec<Type>> {
 fn repeated(types: Vec<Type>, count: Option<&str>, attrs: &Attrs) -> Result<Vec<Type>> {
     let Some(name) = count else { return Ok(types) };
     let count = attrs.get(name).and_then(Attr::as_int).unwrap_or(-1);
-    ensure!((0..=MOST_OUTPUTS).contains(&count) && types.len() == 1, "its attribute `{name}` is not a count");
+    ensure!((0..=MAX_OUTPUTS).contains(&count) && types.len() == 1, "its attribute `{name}` is not a count");
     Ok(types.repeat(count as usize))
 }

@@ -39,7 +39,7 @@ const OPAQUE_TYPES: [(i32, &str, Option<DType>); 7] = [
 /// Added to the code of a type for a reference to it.
 const REFERENCE: i32 = 100;
 /// A list whose last value repeats is written out. No real constant of that kind is this large.
-const MOST_PADDED_ELEMENTS: usize = 1 << 28;
+const MAX_PADDED_ELEMENTS: usize = 1 << 28;
 
 /// The element type that a `DataType` stands for.
 pub fn element_type(code: i32) -> Result<Type> {
@@ -112,7 +112,7 @@ pub fn tensor(proto: &TensorProto, file: &Blob) -> Result<Tensor> {
     let count = element_count(&shape)?;
     ensure!(listed.len() <= count.max(1), "a constant of shape {shape:?} lists {} values", listed.len());
     ensure!(
-        count <= MOST_PADDED_ELEMENTS || listed.len() <= 1 && dtype != DType::Str,
+        count <= MAX_PADDED_ELEMENTS || listed.len() <= 1 && dtype != DType::Str,
         "a constant of shape {shape:?} is too large"
     );
     Ok(match listed.len() {

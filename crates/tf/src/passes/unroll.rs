@@ -15,7 +15,7 @@ pub static UNROLL_LOOPS: Pass = Pass {
     })
 };
 
-const MOST_TURNS: usize = 64;
+const MAX_TURNS: usize = 64;
 /// What an op and its result take in a file.
 const BYTES_PER_OP: usize = 160;
 /// The file may grow by this much, and by this part of the weights that the loop uses.
@@ -45,7 +45,7 @@ fn unroll_short_loop(ir: &mut Rewriter, op: Op) -> Match {
 fn count_turns(module: &Module, op: Op, condition: Block, body: Block) -> Option<usize> {
     let mut carried: Vec<_> =
         module.operands(op).iter().map(|&value| small_constant(module, value)).collect();
-    for turn in 0..=MOST_TURNS {
+    for turn in 0..=MAX_TURNS {
         if follow(module, condition, &carried).pop()??.to_f64().ok()? == 0.0 {
             return Some(turn);
         }
@@ -81,9 +81,9 @@ fn follow(module: &Module, block: Block, arguments: &[Option<Tensor>]) -> Vec<Op
 /// Updates of single rows that together write every row  =>  concat(rows)
 fn pack_written_rows(ir: &mut Rewriter, op: Op) -> Match {
     let len = ir.shape(ir.operand(op, 0))?.first().and_then(|&len| usize::try_from(len).ok()).or_skip()?;
-    expect((1..=MOST_TURNS).contains(&len))?;
+    expect((1..=MAX_TURNS).contains(&len))?;
     let (mut rows, mut write) = (vec![None; len], op);
-    for _ in 0..MOST_TURNS {
+    for _ in 0..MAX_TURNS {
         let [base, indices, row] = ir.inputs(write)?;
         expect(ir.shape(indices)? == [1, 1])?;
         rows.get_mut(ir.ints(indices)?[0] as usize).or_skip()?.get_or_insert(row);

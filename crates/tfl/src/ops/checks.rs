@@ -4,9 +4,9 @@ use litesmith_ir::{DYNAMIC, Fact, OpRef, Result, Type, bail, ensure};
 use litesmith_tensor::{DType, Granularity};
 
 /// The most axes that the kernels for padding take.
-const MOST_PADDED_AXES: i64 = 5;
+const MAX_PADDED_AXES: i64 = 5;
 /// The most axes of a strided slice, with those that it adds.
-const MOST_SLICED_AXES: usize = 6;
+const MAX_SLICED_AXES: usize = 6;
 
 fn size(op: OpRef, (operand, axis): (usize, usize)) -> Option<i64> {
     op.operand_type(operand).shape()?.get(axis).copied().filter(|&size| size != DYNAMIC)
@@ -127,7 +127,7 @@ pub fn gives_requested_shape(op: OpRef) -> Result<()> {
 
 pub fn paddings(op: OpRef) -> Result<()> {
     let Some(rows) = size(op, (1, 0)) else { return Ok(()) };
-    ensure!(rows <= MOST_PADDED_AXES, "the kernel pads at most {MOST_PADDED_AXES} axes");
+    ensure!(rows <= MAX_PADDED_AXES, "the kernel pads at most {MAX_PADDED_AXES} axes");
     let input = op.operand_type(0);
     ensure!(
         input.rank().is_none_or(|rank| rank as i64 == rows),
@@ -140,8 +140,8 @@ pub fn new_axes(op: OpRef) -> Result<()> {
     let rank =
         op.operand_type(0).rank().unwrap_or(0) + (op.int("new_axis_mask")? as u32).count_ones() as usize;
     ensure!(
-        rank <= MOST_SLICED_AXES,
-        "with the new axes it has {rank}, but the kernel takes {MOST_SLICED_AXES}"
+        rank <= MAX_SLICED_AXES,
+        "with the new axes it has {rank}, but the kernel takes {MAX_SLICED_AXES}"
     );
     Ok(())
 }

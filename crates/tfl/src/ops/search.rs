@@ -4,9 +4,9 @@ use super::prelude::*;
 
 const BOXES: Port = port("boxes", F32).rank(2);
 const SCORES: Port = port("scores", F32).rank(1);
-const MOST_BOXES: Port = port("max_output_size", I32).rank(0);
+const MAX_BOXES: Port = port("max_output_size", I32).rank(0);
 const OVERLAP: Port = port("iou_threshold", F32).rank(0);
-const LEAST_SCORE: Port = port("score_threshold", F32).rank(0);
+const MIN_SCORE: Port = port("score_threshold", F32).rank(0);
 const SELECTED: Port = port("selected_indices", I32);
 const VALID: Port = port("valid_outputs", I32);
 
@@ -29,12 +29,12 @@ rows! {
         .meaning(|_| is(Where))
         .with(&builtin(109, (1, 14)).options(85).features(&[(2, (2, 8), In(0, !I1))]));
     NON_MAX_SUPPRESSION_V4 = tfl("tfl.non_max_suppression_v4")
-        .takes(&[BOXES, SCORES, MOST_BOXES, OVERLAP, LEAST_SCORE])
+        .takes(&[BOXES, SCORES, MAX_BOXES, OVERLAP, MIN_SCORE])
         .gives(&[SELECTED, VALID])
         .meaning(|_| is(NonMaxSuppression { soft: false, padded: true, drops_at_limit: true }))
         .with(&builtin(120, (2, 1)).options(95).demands(&[Size { operand: 0, axis: 1, size: 4 }]));
     NON_MAX_SUPPRESSION_V5 = tfl("tfl.non_max_suppression_v5")
-        .takes(&[BOXES, SCORES, MOST_BOXES, OVERLAP, LEAST_SCORE, port("soft_nms_sigma", F32).rank(0)])
+        .takes(&[BOXES, SCORES, MAX_BOXES, OVERLAP, MIN_SCORE, port("soft_nms_sigma", F32).rank(0)])
         .gives(&[SELECTED, port("selected_scores", F32), VALID])
         .meaning(|_| is(NonMaxSuppression { soft: true, padded: true, drops_at_limit: true }))
         .with(&builtin(121, (2, 1)).options(96).demands(&[Size { operand: 0, axis: 1, size: 4 }]));

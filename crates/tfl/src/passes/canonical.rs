@@ -104,11 +104,11 @@ fn broadcast_as_reshape(ir: &mut Rewriter, op: Op) -> Match {
 
 /// Older runtimes transpose at most six axes.
 fn drop_unit_axes_of_transpose(ir: &mut Rewriter, op: Op) -> Match {
-    const MOST_AXES: usize = 6;
+    const MAX_AXES: usize = 6;
     let (input, order) = transposition(ir, op)?;
     let shape = ir.shape(input)?;
     let kept: Vec<_> = (0..shape.len()).filter(|&axis| shape[axis] != 1).collect();
-    expect(shape.len() > MOST_AXES && kept.len() < shape.len())?;
+    expect(shape.len() > MAX_AXES && kept.len() < shape.len())?;
     let squeezed = reshape(ir, input, &permuted(shape, &kept))?;
     let moved = transpose(
         ir,

@@ -100,7 +100,7 @@ fn keep_dims_of_fully_connected(ir: &mut Rewriter, op: Op, facts: &Facts) -> Mat
     let ((width, rows), (_, target_rows)) = (split(operands[0])?, split(ir.result(op))?);
     expect(
         ir.has_one_use(product)
-            && rows.len() < super::kernel_faults::MOST_DELEGATED_AXES
+            && rows.len() < super::kernel_faults::MAX_DELEGATED_AXES
             && are_same(rows, target_rows)
             && width.is_same(*split(operands[FILTER])?.0),
     )?;

@@ -41,7 +41,7 @@ static NEEDING_ELEMENTS: [&OpDef; 20] = [
 ];
 
 /// XNNPACK claims reductions, concatenations and dense layers of more axes too, and then fails.
-pub(super) const MOST_DELEGATED_AXES: usize = 6;
+pub(super) const MAX_DELEGATED_AXES: usize = 6;
 
 fn is_empty(ty: Type) -> bool {
     ty.shape().is_some_and(|shape| shape.contains(&0))
@@ -83,7 +83,7 @@ fn drop_empty_parts(ir: &mut Rewriter, op: Op) -> Match {
 fn reduce_fewer_axes(ir: &mut Rewriter, op: Op) -> Match {
     let [input, axes] = ir.inputs(op)?;
     let (def, shape) = (ir.def(op), ir.shape(input)?);
-    expect(shape.len() > MOST_DELEGATED_AXES && is_float(ir, input))?;
+    expect(shape.len() > MAX_DELEGATED_AXES && is_float(ir, input))?;
     let mut axes = named_axes(ir, axes, shape.len())?;
     let last = axes.pop().or_skip()?;
     let (before, after) = (&shape[..last], &shape[last + 1..]);
@@ -98,7 +98,7 @@ fn reduce_fewer_axes(ir: &mut Rewriter, op: Op) -> Match {
 
 fn join_fewer_axes(ir: &mut Rewriter, op: Op) -> Match {
     let (shape, attrs) = (ir.shape(ir.result(op))?, ir.attrs(op).clone());
-    expect(shape.len() > MOST_DELEGATED_AXES && is_float(ir, ir.result(op)))?;
+    expect(shape.len() > MAX_DELEGATED_AXES && is_float(ir, ir.result(op)))?;
     let axis = axis_index(ir.op(op).int("axis")?, shape.len()).or_skip()?;
     let mut parts = ir.operands(op).to_vec();
     for part in &mut parts {
@@ -112,7 +112,7 @@ fn join_fewer_axes(ir: &mut Rewriter, op: Op) -> Match {
 fn multiply_rows(ir: &mut Rewriter, op: Op) -> Match {
     let [input, filter, bias] = ir.inputs(op)?;
     let (&width, rows) = ir.shape(input)?.split_last().or_skip()?;
-    expect(rows.len() >= MOST_DELEGATED_AXES && ir.op(op).bool("keep_num_dims")? && is_float(ir, input))?;
+    expect(rows.len() >= MAX_DELEGATED_AXES && ir.op(op).bool("keep_num_dims")? && is_float(ir, input))?;
     let (matrix, attrs) = (reshape(ir, input, &[count(rows), width])?, ir.attrs(op).clone());
     let product = ir.build(&FULLY_CONNECTED, &[matrix, filter, bias], attrs)?;
     replace_reshaped(ir, op, product)

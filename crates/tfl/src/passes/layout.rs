@@ -32,7 +32,7 @@ const MAX_PLAIN_RANK: usize = 4;
 /// What a dynamic size counts as.
 const TYPICAL_SIZE: u64 = 16;
 /// Each order that is tried takes a pass over the group.
-const MOST_TRIED_ORDERS: usize = 6;
+const MAX_TRIED_ORDERS: usize = 6;
 
 #[derive(Clone)]
 struct Group {
@@ -229,7 +229,7 @@ impl Group {
                 .then(|| ((-gain, after.entering > 0, order), group))
         };
         let ((.., order), group) =
-            orders.take(MOST_TRIED_ORDERS).filter_map(trial).min_by(|a, b| a.0.cmp(&b.0))?;
+            orders.take(MAX_TRIED_ORDERS).filter_map(trial).min_by(|a, b| a.0.cmp(&b.0))?;
         Some((group, order))
     }
 
@@ -244,7 +244,7 @@ impl Group {
                     && transposition(ir, user).is_ok_and(|own| own.1 == order)
             };
             let stays_anyway = source != input && transposed_from(ir, input)?.1 == order && is_shared();
-            if !stays_anyway && !ir.users(source).take(MOST_TRIED_ORDERS).any(is_there) {
+            if !stays_anyway && !ir.users(source).take(MAX_TRIED_ORDERS).any(is_there) {
                 cost.entering += cost.count(&with_rank(ir.shape(source)?, self.rank), &order);
             }
         }

@@ -18,7 +18,7 @@ pub static FUSE_LSTM: Pass = Pass {
 pub const OUTPUT_RANGE: &str = "litesmith.output_range";
 
 /// Sums that share their parts could have any number of terms.
-const MOST_TERMS: usize = 8;
+const MAX_TERMS: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Loop {
@@ -146,7 +146,7 @@ impl Loop {
     fn weights(self, ir: &Rewriter, cell: &Cell) -> Match<Weights> {
         let (mut pending, mut products, mut biases) = (vec![cell.sum], Vec::new(), Vec::new());
         while let Some(term) = pending.pop() {
-            require(biases.len() + products.len() < MOST_TERMS, "its gates sum too many terms")?;
+            require(biases.len() + products.len() < MAX_TERMS, "its gates sum too many terms")?;
             match (operands_of::<2>(ir, term, &ADD), operands_of(ir, term, &FULLY_CONNECTED)) {
                 (Ok(terms), _) => pending.extend(terms),
                 (_, Ok([input, filter, bias])) => {

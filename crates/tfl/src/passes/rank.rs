@@ -6,7 +6,7 @@ use litesmith_ir::rewrite::Driver;
 use super::canonical::{IDENTITIES, merge_reshapes};
 use super::support::*;
 
-const MOST_AXES: usize = 4;
+const MAX_AXES: usize = 4;
 
 pub static RANK_REDUCTION: Pass = Pass {
     rewrites: &[
@@ -18,10 +18,10 @@ pub static RANK_REDUCTION: Pass = Pass {
     })
 };
 
-/// All axes but the first few that are spare, up to [`MOST_AXES`].
+/// All axes but the first few that are spare, up to [`MAX_AXES`].
 fn kept_axes(rank: usize, is_spare: impl Fn(usize) -> bool) -> Match<Vec<usize>> {
-    expect(rank > MOST_AXES)?;
-    let dropped: Vec<_> = (0..rank).filter(|&axis| is_spare(axis)).take(rank - MOST_AXES).collect();
+    expect(rank > MAX_AXES)?;
+    let dropped: Vec<_> = (0..rank).filter(|&axis| is_spare(axis)).take(rank - MAX_AXES).collect();
     require(!dropped.is_empty(), "no axis of size 1 is spare")?;
     Ok((0..rank).filter(|axis| !dropped.contains(axis)).collect())
 }

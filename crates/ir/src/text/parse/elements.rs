@@ -28,7 +28,7 @@ impl Data {
 }
 
 /// A splat of strings is stored in full.
-const MOST_REPEATED_STRINGS: usize = 1 << 24;
+const MAX_REPEATED_STRINGS: usize = 1 << 24;
 
 impl Parser<'_> {
     pub(super) fn dense(&mut self) -> Result<Attr> {
@@ -114,7 +114,7 @@ impl Parser<'_> {
         } else if self.peek("\"") && dtype != DType::Str {
             from_raw_bytes(self.hex_string()?, ty, dtype, &shape)?
         } else {
-            ensure!(dtype != DType::Str || count <= MOST_REPEATED_STRINGS, "{ty} holds too many strings");
+            ensure!(dtype != DType::Str || count <= MAX_REPEATED_STRINGS, "{ty} holds too many strings");
             self.element(ty.element(), dtype, &mut data)?;
             data.into_tensor(dtype, &[])?.splat_to(&shape)?
         };

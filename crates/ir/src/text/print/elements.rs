@@ -8,7 +8,7 @@ use super::Printer;
 use crate::{Elements, Result, Type, TypeKind};
 
 /// More elements than this are written in hexadecimal.
-const MOST_SPELLED_ELEMENTS: usize = 100;
+const MAX_SPELLED_ELEMENTS: usize = 100;
 
 impl Printer<'_> {
     pub(super) fn elements(&mut self, elements: &Arc<Elements>) -> &mut Self {
@@ -78,7 +78,7 @@ impl Printer<'_> {
         let bytes = shown.blob()?;
         match *ty.kind() {
             // Versions of MLIR disagree on the bytes of booleans.
-            _ if shown.len() <= MOST_SPELLED_ELEMENTS || dtype == DType::Bool => {
+            _ if shown.len() <= MAX_SPELLED_ELEMENTS || dtype == DType::Bool => {
                 self.rows(shown.shape(), &mut |p, index| {
                     _ = p.element(&bytes[index * size..][..size], ty, dtype)
                 });

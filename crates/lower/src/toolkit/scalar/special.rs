@@ -31,12 +31,12 @@ fn erfc_from_one(x: Term) -> Term {
     ];
     const FROM_TWO: &[f64] =
         &[-10.477664, 12.9772, -7.49551868, 2.92101908, -1.01526523, 0.42184633, -0.282076746, 0.564189494];
-    const LEAST_EXPONENT: f64 = -88.7228394;
+    const MIN_EXPONENT: f64 = -88.7228394;
     let (square, magnitude) = (x * x, x.abs());
     let (exponent, inverse_square) = (-square, 1.0 / square);
     let factor =
         polynomial(inverse_square, BELOW_TWO).when(magnitude.lt(2.0), polynomial(inverse_square, FROM_TWO));
-    let tail = (exponent.exp() * (1.0 / magnitude) * factor).unless(exponent.lt(LEAST_EXPONENT), 0.0);
+    let tail = (exponent.exp() * (1.0 / magnitude) * factor).unless(exponent.lt(MIN_EXPONENT), 0.0);
     tail.unless(x.lt(0.0), 2.0 - tail)
 }
 

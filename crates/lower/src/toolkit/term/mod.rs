@@ -150,10 +150,10 @@ impl<'e> Emitter<'e> {
     }
 
     fn shared_constant(&self, data: Tensor) -> Value {
-        const MOST_ELEMENTS: usize = 16;
+        const MAX_ELEMENTS: usize = 16;
         const REMEMBERED: usize = 32;
         let (mut ir, mut made) = (self.ir.borrow_mut(), self.constants.borrow_mut());
-        if data.len() > MOST_ELEMENTS {
+        if data.len() > MAX_ELEMENTS {
             return ir.make_constant(data);
         }
         if let Some(&(.., value)) =

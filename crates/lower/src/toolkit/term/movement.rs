@@ -10,8 +10,8 @@ use litesmith_tfl::ops as tfl;
 use super::{Emitter, Size, Term, product, sizes, wide};
 
 /// The highest rank that LiteRT slices and pads.
-const MOST_SLICED_AXES: usize = 5;
-const MOST_BROADCAST_AXES: usize = 8;
+const MAX_SLICED_AXES: usize = 5;
+const MAX_BROADCAST_AXES: usize = 8;
 
 fn declared(dims: &[Size]) -> Vec<i64> {
     dims.iter().map(|size| size.declared()).collect()
@@ -123,7 +123,7 @@ impl<'e> Term<'e> {
     pub fn broadcast_to(self, wanted: Self, shape: &[i64]) -> Match<Self> {
         match self.static_shape() {
             Ok(own) if own == shape => Ok(self),
-            _ if shape.len() > MOST_BROADCAST_AXES => self.broadcast_by_axes(&wanted.entries(shape)?),
+            _ if shape.len() > MAX_BROADCAST_AXES => self.broadcast_by_axes(&wanted.entries(shape)?),
             _ if shape.contains(&DYNAMIC) => self.moved(&tfl::BROADCAST_TO, &[wanted], Attrs::new(), shape),
             Ok(own) if own.iter().product::<i64>() == shape.iter().product::<i64>() => {
                 self.reshape(&sizes(shape))
@@ -167,7 +167,7 @@ impl<'e> Term<'e> {
         if cuts.is_empty() {
             return Ok(self);
         }
-        if shape.len() > MOST_SLICED_AXES {
+        if shape.len() > MAX_SLICED_AXES {
             return cuts.iter().try_fold(self, |term, &(axis, range)| {
                 term.along(axis, |lines| lines.slice(&[None, Some(range)]))
             });
@@ -189,7 +189,7 @@ impl<'e> Term<'e> {
 
     /// The block of size `dims` at `starts`.
     pub fn block(self, starts: &[Size<'e>], dims: &[Size<'e>]) -> Match<Self> {
-        if dims.len() > MOST_SLICED_AXES {
+        if dims.len() > MAX_SLICED_AXES {
             let shape = self.shape()?;
             let mut cut = (0..dims.len()).filter(|&axis| dims[axis].known() != Some(shape[axis]));
             return cut.try_fold(self, |term, axis| {
@@ -223,7 +223,7 @@ impl<'e> Term<'e> {
         if padded.peek().is_none() {
             return Ok(self);
         }
-        if amounts.len() > MOST_SLICED_AXES {
+        if amounts.len() > MAX_SLICED_AXES {
             let none = [Size::Known(0); 2];
             return padded.try_fold(self, |term, axis| {
                 term.along(axis, |lines| lines.surround(&[none, amounts[axis], none], filler))

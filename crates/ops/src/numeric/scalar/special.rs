@@ -9,7 +9,7 @@ const BERNOULLI: [f64; 6] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.
 /// Where the asymptotic series are accurate; recurrences bring smaller arguments up to it.
 const ASYMPTOTIC: f64 = 16.0;
 /// Bounds every series, so that no argument can hang it.
-const MOST_TERMS: u32 = 100_000;
+const MAX_TERMS: u32 = 100_000;
 
 fn is_pole(x: f64) -> bool {
     x <= 0.0 && x == x.floor()
@@ -49,7 +49,7 @@ pub(super) fn zeta(s: f64, mut q: f64) -> f64 {
     if s == 1.0 || s > 1.0 && is_pole(q) && s % 2.0 == 0.0 {
         return f64::INFINITY;
     }
-    if s < 1.0 || is_pole(q) || q <= 0.0 && s != s.floor() || q < -f64::from(MOST_TERMS) {
+    if s < 1.0 || is_pole(q) || q <= 0.0 && s != s.floor() || q < -f64::from(MAX_TERMS) {
         return f64::NAN;
     }
     let mut sum = 0.0;
@@ -85,7 +85,7 @@ pub(super) fn incomplete_gamma(a: f64, x: f64) -> (f64, f64) {
         let lower = front / a * series(|k| x / (a + k));
         return (lower, 1.0 - lower);
     }
-    let depth = (100.0 + 10.0 * a.sqrt()).min(MOST_TERMS.into()) as u32;
+    let depth = (100.0 + 10.0 * a.sqrt()).min(MAX_TERMS.into()) as u32;
     let fraction =
         (1..=depth).rev().map(f64::from).fold(0.0, |rest, k| k * (a - k) / (x + 2.0 * k + 1.0 - a + rest));
     let upper = front / (x + 1.0 - a + fraction);
@@ -104,7 +104,7 @@ pub(super) fn scaled_bessel(order: f64, x: f64) -> f64 {
 /// The sum of a series that starts at 1, in which term `k` is `ratio(k)` times the one before.
 fn series(ratio: impl Fn(f64) -> f64) -> f64 {
     let (mut sum, mut term) = (1.0, 1.0);
-    for k in 1..MOST_TERMS {
+    for k in 1..MAX_TERMS {
         term *= ratio(k.into());
         sum += term;
         if term.is_nan() || term.abs() <= sum.abs() * f64::EPSILON {

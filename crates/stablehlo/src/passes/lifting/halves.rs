@@ -5,13 +5,13 @@ use litesmith_tensor::DType;
 
 use crate::builder::{builder, convert};
 use crate::ops::GATHER;
-use crate::spot::{LEAST_WEIGHTS, is_layer};
+use crate::spot::{MIN_WEIGHTS, is_layer};
 
 pub(super) fn widen_layers(module: &mut Module) {
     for op in module.all_ops() {
         let is_half = |value| matches!(module.ty(value).dtype(), Some(DType::F16 | DType::BF16));
         let is_weights = |&value: &_| {
-            is_half(value) && module.constant(value).is_some_and(|data| data.len() >= LEAST_WEIGHTS)
+            is_half(value) && module.constant(value).is_some_and(|data| data.len() >= MIN_WEIGHTS)
         };
         if module.operands(op).iter().any(is_weights) && (module.is(op, &GATHER) || is_layer(module, op)) {
             widen(module, op);

@@ -15,7 +15,7 @@ use crate::file::schema::{buffer, model, sub_graph, tensor};
 const SMALL_BYTES: usize = 1 << 10;
 const ALIGNMENT: u64 = 16;
 /// What the 32-bit offsets of a flatbuffer can span.
-const MOST_FLATBUFFER_BYTES: usize = i32::MAX as usize;
+const MAX_FLATBUFFER_BYTES: usize = i32::MAX as usize;
 /// More than the table, the length and the padding of one buffer take.
 const OVERHEAD_BYTES: usize = 64;
 /// Room for the tables that are built after the choice of offsets.
@@ -73,7 +73,7 @@ impl Buffers {
     /// what else the flatbuffer holds.
     pub fn choose_offsets(&mut self, other_bytes: usize) -> bool {
         let total: usize = self.contents.iter().map(|data| data.byte_len() + OVERHEAD_BYTES).sum();
-        self.by_offset |= other_bytes + total + SPARE_BYTES > MOST_FLATBUFFER_BYTES;
+        self.by_offset |= other_bytes + total + SPARE_BYTES > MAX_FLATBUFFER_BYTES;
         self.by_offset
     }
 

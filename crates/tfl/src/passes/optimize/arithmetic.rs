@@ -20,7 +20,7 @@ pub static REWRITES: &[Rewrite] = rewrites![
 /// Adding more than this may be meant to round, as in `(x + 2²³) - 2²³`, or would cancel badly.
 pub const LARGEST_MOVED_ADDEND: f64 = 1024.0;
 /// Constants are read to check them, which is not worth it for larger ones.
-const MOST_CHECKED_ELEMENTS: usize = 1 << 16;
+const MAX_CHECKED_ELEMENTS: usize = 1 << 16;
 
 /// Replaces a binary op by `value` and the op's activation.
 fn replace_activated(ir: &mut Rewriter, op: Op, value: Value) -> Match {
@@ -33,7 +33,7 @@ fn replace_activated(ir: &mut Rewriter, op: Op, value: Value) -> Match {
 
 fn all_elements(tensor: &Tensor, holds: impl Fn(f64) -> bool) -> bool {
     let shortest = tensor.stored_splat().unwrap_or_else(|| tensor.clone());
-    shortest.len() <= MOST_CHECKED_ELEMENTS
+    shortest.len() <= MAX_CHECKED_ELEMENTS
         && shortest.to_f64s().is_ok_and(|values| values.into_iter().all(holds))
 }
 
@@ -132,9 +132,9 @@ fn merge_shift_scale_shift(ir: &mut Rewriter, op: Op) -> Match {
 
 /// Whether an op soon after turns a last bit of `value` into a whole step.
 fn feeds_a_step(ir: &Rewriter, value: Value) -> bool {
-    const MOST_VISITED_OPS: usize = 32;
-    let mut pending: std::collections::VecDeque<_> = ir.users(value).take(MOST_VISITED_OPS).collect();
-    for _ in 0..MOST_VISITED_OPS {
+    const MAX_VISITED_OPS: usize = 32;
+    let mut pending: std::collections::VecDeque<_> = ir.users(value).take(MAX_VISITED_OPS).collect();
+    for _ in 0..MAX_VISITED_OPS {
         let Some(op) = pending.pop_front() else { break };
         let passes_on = ir.def(op).has(traits::ELEMENTWISE)
             || ir.def(op).quant == litesmith_ir::def::QuantRule::SameScale;
@@ -144,7 +144,7 @@ fn feeds_a_step(ir: &Rewriter, value: Value) -> bool {
             {
                 return true;
             }
-            pending.extend(ir.users(result).take(MOST_VISITED_OPS));
+            pending.extend(ir.users(result).take(MAX_VISITED_OPS));
         }
     }
     false

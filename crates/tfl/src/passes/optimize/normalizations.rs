@@ -67,7 +67,7 @@ fn floored(ir: &Rewriter, value: Value, floor: f64) -> Match<Value> {
 
 /// x * rsqrt(maximum(sum(x²), 1e-12)), or x / maximum(sqrt(sum(x²)), 1e-6)
 fn recognize_l2_normalization(ir: &mut Rewriter, op: Op) -> Match {
-    let least = litesmith_ops::L2Normalize::LEAST_NORM;
+    let least = litesmith_ops::L2Normalize::MIN_NORM;
     expect(is_bare(ir, op))?;
     let under_root = |value, def| operands_of(ir, value, def).map(|[input]| input);
     let (x, total) = if ir.is(op, &MUL) {

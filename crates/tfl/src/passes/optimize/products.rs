@@ -1,6 +1,6 @@
 //! The transposes and reshapes round matrix products.
 
-use crate::passes::kernel_faults::MOST_DELEGATED_AXES;
+use crate::passes::kernel_faults::MAX_DELEGATED_AXES;
 use crate::passes::support::*;
 use litesmith_ir::rewrite::Naming;
 
@@ -128,7 +128,7 @@ fn absorb_reshapes_round_product(ir: &mut Rewriter, op: Op) -> Match {
         "the reshape changes the last axis",
     )?;
     used_once(ir, rows)?;
-    require(target.len() <= MOST_DELEGATED_AXES, "XNNPACK fails on a product with so many axes")?;
+    require(target.len() <= MAX_DELEGATED_AXES, "XNNPACK fails on a product with so many axes")?;
     if !is_dense {
         let is_one_matrix =
             count(&weights[..weights.len().saturating_sub(2)]) == 1 && weights.len().max(2) <= target.len();
@@ -169,7 +169,7 @@ fn drop_flattening_before_fully_connected(ir: &mut Rewriter, op: Op) -> Match {
 
 /// With one input there is nothing to sum.
 fn outer_product_as_mul(ir: &mut Rewriter, op: Op) -> Match {
-    const MOST_FAST_AXES: usize = 4;
+    const MAX_FAST_AXES: usize = 4;
     let [input, filter, bias] = ir.inputs(op)?;
     let (&[outputs, 1], shape) = (ir.shape(filter)?, ir.shape(input)?) else {
         return Err(Miss::OTHER_PATTERN);
@@ -177,7 +177,7 @@ fn outer_product_as_mul(ir: &mut Rewriter, op: Op) -> Match {
     expect(
         shape.last() == Some(&1)
             && shape.len() == ir.shape(ir.result(op))?.len()
-            && shape.len() <= MOST_FAST_AXES,
+            && shape.len() <= MAX_FAST_AXES,
     )?;
     ir.tensor(filter)?;
     let is_shifted_next = ir.users(ir.result(op)).any(|user| ir.is(user, &ADD));

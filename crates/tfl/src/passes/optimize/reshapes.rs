@@ -51,13 +51,13 @@ fn drop_reshape_for_broadcast(ir: &mut Rewriter, op: Op) -> Match {
                 && ir.shape(operands[1 - index])?.len() >= to.len(),
         )?;
         let is_spare =
-            ir.users(widened).take(MOST_CHECKED_USERS).all(|user| broadcasting_form(ir, user).is_ok());
+            ir.users(widened).take(MAX_CHECKED_USERS).all(|user| broadcasting_form(ir, user).is_ok());
         require(is_spare, "the reshape is needed elsewhere")?;
         change_operands(ir, op, ir.def(op), &operands)
     })
 }
 
-const MOST_CHECKED_USERS: usize = 8;
+const MAX_CHECKED_USERS: usize = 8;
 
 /// reshape(x) + reshape(y)  =>  reshape(x + y)
 fn share_reshape_of_operands(ir: &mut Rewriter, op: Op) -> Match {

@@ -57,24 +57,24 @@ impl Linear {
 
     /// The filter, if it is a constant that a changed copy of would not make the model much larger.
     pub fn own_filter(self, ir: &Rewriter) -> Match<Tensor> {
-        const MOST_COPIED_BYTES: usize = 16 << 10;
+        const MAX_COPIED_BYTES: usize = 16 << 10;
         let filter = ir.operand(self.op, FILTER);
         let tensor = ir.tensor(filter).ok().or_miss("the weights are not a float constant")?;
         let is_free =
-            ir.has_one_use(filter) || tensor.byte_len() <= MOST_COPIED_BYTES || self.has_only_twins(ir);
+            ir.has_one_use(filter) || tensor.byte_len() <= MAX_COPIED_BYTES || self.has_only_twins(ir);
         require(is_free, "other layers share the weights").map(|()| tensor)
     }
 
     /// Whether the layer is called a few times over, each time with the same constant applied to its result.
     /// The changed copies of its weights are then equal, and are stored once.
     fn has_only_twins(self, ir: &Rewriter) -> bool {
-        const MOST_TWINS: usize = 16;
+        const MAX_TWINS: usize = 16;
         let next = |op| {
             let user = ir.only_user(*ir.results(op).first()?)?;
             Some((ir.def(user), ir.tensor(with_constant(ir, user).ok()?.1).ok()?))
         };
         let own = next(self.op);
         let mut users = ir.users(ir.operand(self.op, FILTER)).enumerate();
-        own.is_some() && users.all(|(index, user)| index < MOST_TWINS && next(user) == own)
+        own.is_some() && users.all(|(index, user)| index < MAX_TWINS && next(user) == own)
     }
 }

@@ -42,9 +42,9 @@ pub fn stays_within(ir: &Rewriter, other: Value, value: Value) -> bool {
 /// The one number in a constant.
 pub fn uniform(ir: &Rewriter, value: Value) -> Match<f64> {
     /// A larger constant would have to be read to find that it holds weights.
-    const MOST_SCANNED_BYTES: usize = 1 << 20;
+    const MAX_SCANNED_BYTES: usize = 1 << 20;
     let tensor = ir.tensor(value)?;
-    expect(tensor.byte_len() <= MOST_SCANNED_BYTES || tensor.stored_splat().is_some())?;
+    expect(tensor.byte_len() <= MAX_SCANNED_BYTES || tensor.stored_splat().is_some())?;
     tensor.uniform_value().or_skip()
 }
 
