@@ -8,8 +8,8 @@ use std::time::{Instant, SystemTime};
 use litesmith_ir::{Result, ensure, error};
 use litesmith_tensor::files_with_lost_pages;
 
+use crate::file_id::FileId;
 use crate::frontends::FRONTENDS;
-use crate::output::FileId;
 use crate::samples::sample_files;
 
 pub(crate) struct Inputs {

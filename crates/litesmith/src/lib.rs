@@ -4,7 +4,7 @@ mod callable;
 mod compare;
 mod convert;
 mod error;
-mod fit;
+mod file_id;
 mod frontends;
 mod inputs;
 mod inspect;
@@ -31,8 +31,9 @@ mod verdict;
 pub use compare::{CompareOptions, Comparison, LayerHarm, OutputError, compare};
 pub use convert::{Conversion, OutputCheck, Remark, Severity, calibrate, convert, pipeline};
 pub use error::{Error, Result};
-pub use fit::{Fit, Misfit};
-pub use inspect::{InspectOptions, Inspection, SignatureInfo, TensorInfo, inspect, inspect_with};
+pub use inspect::{
+    Fit, InspectOptions, Inspection, Misfit, SignatureInfo, TensorInfo, inspect, inspect_with,
+};
 pub use options::{
     Calibration, ConvertOptions, Emit, InputShape, IoType, Mode, Quantize, RuntimeVersion, Selection, Target,
 };

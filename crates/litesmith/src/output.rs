@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use litesmith_ir::{Error, Interrupt, Result, ensure, error};
+use paths::folder_of;
 use paths::resolve;
-pub(crate) use paths::{FileId, folder_of};
 pub(crate) use saved_model::SavedModelOutput;
 use tempfile::NamedTempFile;
 
+use crate::file_id::FileId;
 use crate::inputs::Inputs;
 
 const TEMPORARY_PREFIX: &str = ".litesmith-";

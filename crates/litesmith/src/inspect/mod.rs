@@ -1,16 +1,19 @@
 //! `inspect`: what a model takes, gives and holds.
 
+mod fit;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+pub use fit::{Fit, Misfit};
 use indicatif::DecimalBytes;
 use litesmith_ir::def::traits;
 use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
 use serde::Serialize;
 
 use crate::inputs::Inputs;
-use crate::{Error, Fit, Result, RuntimeVersion, Target};
+use crate::{Error, Result, RuntimeVersion, Target};
 
 /// Start from `InspectOptions::default()`, and set fields.
 #[derive(Clone, Debug, Default)]
