@@ -65,8 +65,8 @@ def quantizers(folder: Path, litesmith: Path, quantizer_python: Path) -> dict[st
     ours: Command = [litesmith, "convert", folder / "model", "--quantize", "int8", "--calibration", samples]
     return {
         "litesmith": [*ours, "-o"],
-        "litesmith `--fast`": [*ours, "--fast", "-o"],
-        "litesmith `--strict`": [*ours, "--strict", "-o"],
+        "litesmith `--fast`": [*ours, "--fast", "--min-snr", "none", "-o"],
+        "litesmith `--strict`": [*ours, "--strict", "--min-snr", "none", "-o"],
         "`TFLiteConverter`": [sys.executable, HERE / "peer.py", folder, "int8"],
         "litert-quantizer": [quantizer_python, HERE / "peer_quantizer.py", folder / "float.tflite", samples],
     }

@@ -134,18 +134,22 @@ fn pair_signatures(source: &Module, written: &Module) -> Result<Vec<Pair>> {
     let converted = Signature::all(written);
     let pair = |(position, signature): (usize, Signature)| {
         let twin = converted.iter().find(|twin| signature.keys().any(|key| twin.has_key(key)));
-        // Keras's copy of `serving_default` is not written.
-        let only = converted.first().filter(|_| converted.len() == 1);
-        let twin = twin
-            .or(converted.get(position))
-            .or(only)
-            .ok_or_else(|| error!("the written file lacks a signature"))?;
+        let twin =
+            twin.or(converted.get(position)).ok_or_else(|| error!("the written file lacks a signature"))?;
         let callable = |module, signature| {
             Callable::new(module, signature).map_err(|error| error.context("cannot verify"))
         };
         Ok(Pair { source: callable(source, signature)?, written: callable(written, twin.clone())? })
     };
-    Signature::all(source).into_iter().enumerate().map(pair).collect()
+    let mut originals = Signature::all(source);
+    // Keras's copy of `serving_default` is not written.
+    if let [only] = &converted[..]
+        && originals.len() > 1
+    {
+        originals.retain(|signature| signature.keys().any(|key| only.has_key(key)));
+        ensure!(!originals.is_empty(), "the written file has none of the source's signatures");
+    }
+    originals.into_iter().enumerate().map(pair).collect()
 }
 
 /// The samples of each pair. Those that fit only some signatures leave the others to made-up inputs.
