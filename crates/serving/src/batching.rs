@@ -30,6 +30,7 @@ pub struct Batching {
     pub allowed_sizes: Vec<i64>,
     pub padding_policy: Option<String>,
     pub splits_requests: Option<bool>,
+    /// Merges requests of high and low priority into one queue, with this many threads.
     pub shared_threads: Option<i64>,
 }
 

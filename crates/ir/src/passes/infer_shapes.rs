@@ -13,6 +13,7 @@ pub static INFER_SHAPES: Pass<InferShapes> =
 
 #[derive(Clone, Default)]
 pub struct InferShapes {
+    /// Fails on an op whose operands do not suit it.
     pub strict: bool,
 }
 

@@ -88,6 +88,7 @@ pub static LEGALIZE_HLO: Pass<LegalizeHlo> = Pass {
 
 #[derive(Clone, Default)]
 pub struct LegalizeHlo {
+    /// Fails on each op that is left.
     pub strict: bool,
     pub nan: NanHandling,
 }

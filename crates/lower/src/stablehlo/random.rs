@@ -18,6 +18,7 @@ pub static LEGALIZE_RANDOM: Pass<LegalizeRandom> =
 
 #[derive(Clone, Default)]
 pub struct LegalizeRandom {
+    /// Otherwise it makes custom ops.
     pub uses_builtins: bool,
 }
 

@@ -16,7 +16,9 @@ pub static PREPARE_COMPOSITES: Pass<PrepareComposites> =
 
 #[derive(Clone)]
 pub struct PrepareComposites {
+    /// Also makes the custom ops that the stock runtime has no kernel for.
     pub allows_custom_ops: bool,
+    /// Fails where a placeholder cannot be replaced.
     pub strict: bool,
 }
 

@@ -35,6 +35,7 @@ pub static RAISE_CUSTOM_OPS: Pass<RaiseCustomOps> =
 
 #[derive(Clone, Default)]
 pub struct RaiseCustomOps {
+    /// The names of ops to wrap although they are known.
     pub known_ops: Vec<String>,
 }
 

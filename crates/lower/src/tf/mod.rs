@@ -81,6 +81,7 @@ pub static PREPARE: Pass<PrepareTf> = Pass {
 
 #[derive(Clone, Default)]
 pub struct PrepareTf {
+    /// Otherwise a trained range gets all the levels of its type.
     pub keeps_trained_levels: bool,
 }
 

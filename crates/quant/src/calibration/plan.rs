@@ -19,7 +19,9 @@ pub static PLAN_PRECISION: Pass<PlanPrecision, Context> =
 
 #[derive(Clone)]
 pub struct PlanPrecision {
+    /// Of activations: 8 or 16.
     pub bits: u32,
+    /// Keeps layer norm, and what is added into it, out of integers.
     pub float_normalization: bool,
 }
 

@@ -21,6 +21,7 @@ pub static CHOOSE_RANGES: Pass<ChooseRanges, Context> =
 
 #[derive(Clone, Default)]
 pub struct ChooseRanges {
+    /// Takes minimum and maximum, even where clipping would lower the error.
     pub keeps_extremes: bool,
 }
 

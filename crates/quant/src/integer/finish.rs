@@ -32,6 +32,7 @@ pub static POST_QUANTIZE: Pass<PostQuantize> = Pass {
 #[derive(Clone, Default)]
 pub struct PostQuantize {
     pub keeps_float_io: bool,
+    /// Those that may be dropped when they are unused.
     pub pure_custom_ops: CustomOps<bool>,
 }
 
@@ -42,6 +43,7 @@ pub static MODIFY_IO_NODES: Pass<ModifyIo> =
 pub struct ModifyIo {
     /// The integers for inputs, and for outputs. `None` leaves them in float.
     pub types: [Option<DType>; 2],
+    /// Fails if a float input or output has no integer form.
     pub requires_all: bool,
 }
 

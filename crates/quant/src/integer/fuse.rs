@@ -21,9 +21,12 @@ pub static QUANTIZE_OPS: Pass<QuantizeOps> = Pass {
 
 #[derive(Clone, Default)]
 pub struct QuantizeOps {
+    /// Gives integer weights to ops with float activations.
     pub hybrid_kernels: bool,
+    /// Turns such weights back to float when the model loads.
     pub widens_weights: bool,
     pub custom_ops_widen_weights: CustomOps<bool>,
+    /// Kinds of ops, and then layers, that compute in float.
     pub float_ops: Vec<&'static OpDef>,
     pub float_layers: Vec<String>,
 }

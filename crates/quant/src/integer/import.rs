@@ -13,6 +13,7 @@ pub static IMPORT_STATS: Pass<ImportStats> =
 
 #[derive(Clone, Default)]
 pub struct ImportStats {
+    /// A `QuantizationInfo` message, as text.
     pub entries: String,
 }
 

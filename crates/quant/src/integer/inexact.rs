@@ -19,6 +19,7 @@ pub static AVOID_INEXACT_KERNELS: Pass<AvoidInexactKernels, Context> = Pass::new
 
 #[derive(Clone, Default)]
 pub struct AvoidInexactKernels {
+    /// Uses float only where no integer form is usable.
     pub prefers_integers: bool,
 }
 

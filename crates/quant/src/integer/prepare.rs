@@ -17,11 +17,15 @@ pub static PREPARE_QUANTIZE: Pass<PrepareQuantize> =
 #[derive(Clone)]
 pub struct PrepareQuantize {
     pub signed: bool,
+    /// Of activations: 8 or 16.
     pub bits: u32,
+    /// Gives layers with 16-bit activations 64-bit sums, which cannot overflow.
     pub wide_bias: bool,
     pub per_tensor: bool,
+    /// Rounds scales to float32 before zero points are found.
     pub float_scales: bool,
     pub marks: Marks,
+    /// Functions whose float inputs hold the integers from 0 to 255.
     pub byte_input_functions: Vec<String>,
     pub ignores_byte_inputs: bool,
 }

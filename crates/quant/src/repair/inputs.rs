@@ -22,6 +22,7 @@ pub static EQUALIZE_INPUTS: Pass<EqualizeInputs, Context> = Pass::new(
 
 #[derive(Clone, Default)]
 pub struct EqualizeInputs {
+    /// Leaves out a layer that reads another, which would need a float product between the two.
     pub only_after_float_ops: bool,
 }
 

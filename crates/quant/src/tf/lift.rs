@@ -21,6 +21,7 @@ pub static LIFT_SPOTS: Pass<LiftSpots> =
 
 #[derive(Clone, Default)]
 pub struct LiftSpots {
+    /// Regular expressions for whole names. The layers that match stay in float.
     pub skipped_nodes: String,
     pub skipped_functions: String,
 }

@@ -30,10 +30,14 @@ pub static PREPARE_DYNAMIC_RANGE: Pass<PrepareWeights> =
 #[derive(Clone)]
 pub struct PrepareWeights {
     pub per_tensor: bool,
+    /// Smaller weights stay in float.
     pub min_weights: usize,
+    /// Unless it is 0, dense layers and tables get 4-bit weights, with a scale for each block of this size.
     pub int4_block: usize,
+    /// Stores constants as float16, in place of integers.
     pub float16: bool,
     pub min_float16_elements: usize,
+    /// The positions of their operands that are weights.
     pub custom_op_weights: CustomOps<Vec<usize>>,
 }
 

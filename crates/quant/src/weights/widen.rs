@@ -22,6 +22,7 @@ pub static WIDEN: Pass<Widen> =
 
 #[derive(Clone, Default)]
 pub struct Widen {
+    /// Also gives float16 inputs and outputs the type float32.
     pub inputs_and_outputs: bool,
 }
 

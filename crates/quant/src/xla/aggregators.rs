@@ -22,7 +22,9 @@ pub static INSERT_AGGREGATORS: Pass<InsertAggregators, Context> = Pass::new(
 
 #[derive(Clone, Default)]
 pub struct InsertAggregators {
+    /// Rounds only what layers take, and not what they give.
     pub float_results: bool,
+    /// Takes minimum and maximum, even where clipping would lower the error.
     pub keeps_extremes: bool,
 }
 

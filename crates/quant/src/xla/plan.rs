@@ -17,6 +17,7 @@ pub static PLAN_PRECISION: Pass<PlanLayers, Context> =
 #[derive(Clone, Default)]
 pub struct PlanLayers {
     pub weights_only: bool,
+    /// Leaves the products of two activations in float.
     pub only_constant_weights: bool,
 }
 

@@ -30,6 +30,7 @@ pub static LOWER: Pass<ToTfrt> = Pass::new(
 
 #[derive(Clone)]
 pub struct ToTfrt {
+    /// The cost above which an op may get a thread of its own.
     pub cost_threshold: i64,
     pub merges_streams: bool,
     pub keeps_parallel_iterations: bool,
@@ -54,7 +55,9 @@ pub static LOWER_SAVED_MODEL: Pass<LowerSavedModel> =
 
 #[derive(Clone, Default)]
 pub struct LowerSavedModel {
+    /// Moves what is the same in every call into `_tfrt_resource_init`.
     pub hoists: bool,
+    /// Fetches each hoisted value with an op of its own, in place of one op for each device.
     pub fetches_singly: bool,
 }
 

@@ -26,7 +26,9 @@ pub static REWRITE: Pass<RewriteClusters> =
 
 #[derive(Clone, Default)]
 pub struct RewriteClusters {
+    /// Those of the one host, for a module that does not list its devices.
     pub local_cores: usize,
+    /// Writes the metadata as text, to read it.
     pub writes_text: bool,
 }
 

@@ -49,5 +49,6 @@ pub static BRIDGE: Pass<Bridge> = Pass::new(
 
 #[derive(Clone, Default)]
 pub struct Bridge {
+    /// Those of the one host, for a module that does not list its devices.
     pub local_cores: usize,
 }

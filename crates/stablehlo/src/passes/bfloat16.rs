@@ -17,6 +17,7 @@ pub static TO_BFLOAT16: Pass<ToBfloat16> =
 
 #[derive(Clone, Default)]
 pub struct ToBfloat16 {
+    /// Public functions convert at their edges.
     pub keeps_signatures: bool,
 }
 

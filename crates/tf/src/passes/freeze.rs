@@ -13,6 +13,7 @@ pub static FREEZE_VARIABLES: Pass<FreezeVariables> =
 
 #[derive(Clone, Default)]
 pub struct FreezeVariables {
+    /// Strings may be the paths of assets.
     pub keeps_strings: bool,
 }
 

@@ -17,6 +17,7 @@ pub static OPTIMIZE_BROADCAST_LIKE: Pass<OptimizeBroadcasts> = Pass {
 
 #[derive(Clone, Default)]
 pub struct OptimizeBroadcasts {
+    /// Assumes that a broadcast to a dynamic size is to the other operand's size.
     pub trusts_dynamic_sizes: bool,
 }
 

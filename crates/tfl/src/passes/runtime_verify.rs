@@ -13,6 +13,7 @@ pub static RUNTIME_VERIFY: Pass<RuntimeVerify> =
 
 #[derive(Clone, Default)]
 pub struct RuntimeVerify {
+    /// Also lists the ops of other dialects, which no file can hold.
     pub strict: bool,
 }
 

@@ -18,7 +18,9 @@ pub static LOWER_LISTS: Pass<LowerLists> = Pass::new("Turn tensor lists into pla
 
 #[derive(Clone, Default)]
 pub struct LowerLists {
+    /// Leaves a function as it is, without an error, if the shape of a list cannot be found.
     pub lists_may_stay: bool,
+    /// Takes the first size of a list's items to be 1, where nothing says what it is.
     pub assumes_single_batch: bool,
 }
 

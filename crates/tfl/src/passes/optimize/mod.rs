@@ -55,6 +55,7 @@ pub static OPTIMIZE: Pass<Optimize> = Pass {
 #[derive(Clone, Default)]
 pub struct Optimize {
     pub skips_canonicalization: bool,
+    /// Leaves a product in front of a layer out of its weights.
     pub keeps_input_scales: bool,
 }
 
