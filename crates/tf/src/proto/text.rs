@@ -83,8 +83,8 @@ fn location(file: &str, before: &[u8]) -> Location {
     Location::file(file.into(), lines.count() as u32 + 1, column as u32 + 1)
 }
 
-/// Does what `prost-reflect` cannot: blanks the contents of skipped fields, and fails with the offset of a message
-/// that is nested too deeply. Offsets stay as they are.
+/// Does what `prost-reflect` cannot: blanks the contents of skipped fields and the comments that a carriage return
+/// ends, and fails with the offset of a message that is nested too deeply. Offsets stay as they are.
 fn prune<'a>(text: &'a [u8], fields: &[FieldDescriptor]) -> Result<Cow<'a, [u8]>, usize> {
     let is_skipped =
         |field: &&FieldDescriptor| field.kind().as_message().is_some_and(|ty| ty.name() == SKIPPED);
@@ -94,7 +94,12 @@ fn prune<'a>(text: &'a [u8], fields: &[FieldDescriptor]) -> Result<Cow<'a, [u8]>
     let mut name: &[u8] = &[];
     // For each open message: where its contents start, if they are skipped, and the name of its field.
     let mut open = Vec::new();
+    let mut previous_end = 0;
     for span in tokens(text) {
+        let gap = std::mem::replace(&mut previous_end, span.end)..span.start;
+        if text[gap.clone()].contains(&b'#') && text[gap.clone()].contains(&b'\r') {
+            pruned.to_mut()[gap].fill(b' ');
+        }
         match &text[span.clone()] {
             b"{" | b"<" if open.len() == MAX_NESTING => return Err(span.start),
             b"{" | b"<" => open.push((skipped_names.contains(&name).then_some(span.end), name)),
@@ -124,7 +129,7 @@ fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
             let rest = &text[start..];
             let first = *rest.first()?;
             end += match first {
-                b'#' => rest.iter().take_while(|&&byte| byte != b'\n').count(),
+                b'#' => rest.iter().take_while(|byte| !b"\r\n".contains(byte)).count(),
                 b'"' | b'\'' => string_len(rest),
                 _ => rest.iter().take_while(|byte| is_word(byte)).count().max(1),
             };
