@@ -298,7 +298,8 @@ def test_saved_statistics_and_verify(program, tmp_path):
     for mode in ["int8", "weight-int8", "bf16"]:
         samples = [] if mode == "int8" else ["--calibration", model.samples]
         centred = model.in_jaxlib(model.convert(mode, "--verify", *samples)) - offset_db
-        assert float(re.search(r"([\d.]+) dB", model.done.stdout)[1]) == pytest.approx(centred, abs=6)
+        # The figure is that of the worst group of columns, so it may be lower than that of all together.
+        assert centred - 10 < float(re.search(r"([\d.]+) dB", model.done.stdout)[1]) < centred + 3
 
 
 def test_the_printed_pipeline_gives_the_same_program(program, tmp_path):
