@@ -126,7 +126,7 @@ def test_errors_have_the_commands_text(package, litesmith, tmp_path):
         package.convert(STROKES, quantize="int8")
     done = attempt(litesmith, "convert", STROKES, "-o", tmp_path / "model.tflite", "--quantize", "int8")
     assert f"{caught.value}\n" == done.stderr
-    with pytest.raises(package.Error, match=r"`samples/0/0+1.npz`.*\[1, 5\]"):
+    with pytest.raises(package.Error, match=r"cannot use sample 1: .*\[1, 5\]"):
         package.convert(STROKES, quantize="int8", calibration=[IMAGES[0], noise(1, 5)])
     with pytest.raises(package.Error, match="holds no samples"):
         package.convert(STROKES, quantize="int8", calibration=iter([]))
@@ -312,3 +312,13 @@ def test_paths_that_are_not_utf8(package, tmp_path, spell):
 
 def test_any_result_can_be_accepted(package):
     assert bytes(package.convert(STROKES, quantize="int8", calibration=np.ones((4, 12, 12, 1)), min_snr="none"))
+
+
+def test_samples_past_the_memory_limit_give_the_same_model(package):
+    images = np.load(SAMPLES)["image"][:8]
+    notes = np.zeros(10 << 20, np.uint8)
+    few = package.convert(STROKES, quantize="int8", fast=True, calibration=({"image": x} for x in images))
+    many = package.convert(
+        STROKES, quantize="int8", fast=True, calibration=({"notes": notes, "image": x} for x in images)
+    )
+    assert bytes(few) == bytes(many)

@@ -1,6 +1,7 @@
-"""A function for each command: it saves what is live, runs the command in this process, and reads the results."""
+"""A function for each command: it saves a live model, calls the library, and reads the results."""
 
 import atexit
+import io
 import json
 import os
 import tempfile
@@ -38,13 +39,15 @@ def convert(
     """
     with scratch() as folder:
         saved = _models.save(model, folder / "source", example_args)
+        samples = _native.Samples.of_paths([])
         if calibration is not None:
-            options["calibration"] = _samples.save(calibration, folder / "samples", _input_names(saved, options))
+            samples = _samples.collect(calibration, _input_names(saved, options))
         page = folder / "report.html" if report is True else _path(report) if report else None
         if output is None:
             options["emit"] = options.get("emit") or "tflite"
         target = folder / "model" if output is None else _path(output)
-        outcome = _call("convert", [saved.path], _shaped(saved, options) | {"report": page}, output=target)
+        words = _options.arguments("convert", _shaped(saved, options) | {"report": page})
+        outcome = _outcome(_native.convert(saved.path, str(target), samples, words))
         if output is None and target.is_dir():
             raise UsageError("error: this format is a folder, so it needs an `output`")
         content = target.read_bytes() if output is None else b""
@@ -67,8 +70,9 @@ def calibrate(model: Any, output: StrPath, *, calibration: Any, example_args: An
     """Saves the statistics of samples for `convert(..., stats=...)`, and returns the path of the file."""
     with scratch() as folder:
         saved = _models.save(model, folder / "source", example_args)
-        options["calibration"] = _samples.save(calibration, folder / "samples", _input_names(saved, options))
-        _call("calibrate", [saved.path], _shaped(saved, options), output=output)
+        samples = _samples.collect(calibration, _input_names(saved, options))
+        words = _options.arguments("calibrate", _shaped(saved, options))
+        _outcome(_native.calibrate(saved.path, os.fsdecode(output), samples, words))
         return _path(output)
 
 
@@ -82,9 +86,10 @@ def compare(
             _models.save(source, folder / "source", example_args),
             _models.save(model, folder / "model"),
         )
-        samples = _only(_samples.save(data, folder / "samples", original.inputs))
+        samples = _samples.collect(data, original.inputs, is_for_one_signature=True)
         page = _path(report or folder / "report.html")
-        outcome = _call("compare", [original.path, converted.path], options | {"report": page}, data=samples)
+        words = _options.arguments("compare", options | {"report": page})
+        outcome = _outcome(_native.compare(original.path, converted.path, samples, words))
         return Comparison(outcome.fields, "\n".join(outcome.lines), page.read_text("utf-8"))
 
 
@@ -92,7 +97,8 @@ def compare(
 def inspect(model: Any, *, example_args: Any = None, **options: Any) -> Inspection:
     """Gives a model's signatures, shapes, op counts and sizes."""
     with scratch() as folder:
-        outcome = _call("inspect", [_models.save(model, folder / "model", example_args).path], options)
+        saved = _models.save(model, folder / "model", example_args)
+        outcome = _outcome(_native.inspect(saved.path, _options.arguments("inspect", options)))
         return Inspection(outcome.fields, "\n".join(outcome.lines))
 
 
@@ -104,18 +110,16 @@ def run(model: Any, data: Any, *, example_args: Any = None, **options: Any) -> d
     another iterable of samples, there is a call for each, and the outputs get that axis too.
     """
     with scratch() as folder:
-        saved, results = _models.save(model, folder / "model", example_args), folder / "results.npz"
-        if isinstance(data, tuple) or _samples.is_whole(data):
-            samples, lacks_axis = _samples.save_arrays(data, folder / "samples", saved.inputs), False
+        saved = _models.save(model, folder / "model", example_args)
+        if isinstance(data, tuple):
+            samples = _samples.of_arrays(data, saved.inputs)
         else:
-            samples = Path(_only(_samples.save(data, folder / "samples", saved.inputs)))
-            # The command takes a single file for a single call.
-            lacks_axis = folder in samples.parents and len(os.listdir(samples)) == 1
-        _call("run", [saved.path], options, data=samples, output=results)
-        with np.load(results) as arrays:
+            samples = _samples.collect(data, saved.inputs, is_for_one_signature=True)
+        results = _native.run(saved.path, samples, _options.arguments("run", options))
+        with np.load(io.BytesIO(results)) as arrays:
             named = {name: arrays[name] for name in arrays}
         order = [name for name in saved.options.get("order", []) if name in named]
-        return {name: named[name][None] if lacks_axis else named[name] for name in [*order, *named]}
+        return {name: named[name] for name in [*order, *named]}
 
 
 @contextmanager
@@ -133,9 +137,7 @@ def _path(name: StrPath) -> Path:
     return Path(os.fsdecode(name))
 
 
-def _call(command: str, models: list[str], options: Mapping[str, Any], **files: StrPath) -> Record:
-    named = [f"--{flag}={os.fsdecode(path)}" for flag, path in files.items()]
-    text = _native.call([command, *named, *_options.arguments(command, options), "--", *models])
+def _outcome(text: str) -> Record:
     outcome: Record = json.loads(text, object_hook=Record)
     for remark in outcome.diagnostics:
         if remark.severity == "warning":
@@ -152,9 +154,3 @@ def _shaped(saved: _models.Saved, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _input_names(saved: _models.Saved, options: Mapping[str, Any]) -> list[str]:
     return [] if options.get("inputs") else saved.inputs
-
-
-def _only(sources: list[str]) -> str:
-    if len(sources) != 1:
-        raise UsageError("error: `data` is one file, or the samples of one signature")
-    return sources[0]

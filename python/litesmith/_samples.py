@@ -1,39 +1,50 @@
-"""Samples from Python, written to files one at a time so that memory does not grow with their number."""
+"""Samples from Python, handed to the library one at a time."""
 
 import os
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import UsageError
+from ._native import Samples
 
 
-def save(samples: Any, place: Path, names: Sequence[str]) -> list[str]:
-    """The sources to give to `--calibration`. Arrays without names go to the inputs in `names`, or by position."""
+def collect(samples: Any, names: Sequence[str], *, is_for_one_signature: bool = False) -> Samples:
+    """Arrays without names go to the inputs in `names`, or by position."""
     if callable(samples):
         samples = samples()
     if is_path(samples):
-        return [os.fsdecode(samples)]
+        samples = [os.fsdecode(samples)]
     if isinstance(samples, list | tuple) and samples and all(isinstance(path, str | os.PathLike) for path in samples):
-        return [os.fsdecode(path) for path in samples]
+        _check_sources(len(samples), is_for_one_signature)
+        return Samples.of_paths([os.fsdecode(path) for path in samples])
     if is_whole(samples):
-        return [os.fspath(save_arrays(samples, place, names))]
+        return of_arrays(samples, names)
     if not isinstance(samples, Iterable):
         raise UsageError(f"error: samples are a path, an array, a dict or an iterable, not {type(samples).__name__}")
 
-    place.mkdir()
-    folders: dict[str | None, Path] = {}
-    for index, sample in enumerate(samples):
+    collected = Samples.of_arrays(is_sequence=True)
+    signatures: set[str | None] = set()
+    for sample in samples:
         key, inputs = sample if _names_signature(sample) else (None, sample)
-        if key not in folders:
-            folders[key] = place / str(len(folders))
-            folders[key].mkdir()
-        save_arrays(inputs, folders[key] / f"{index:09}", names)
-    return [f"{key}={folder}" if key else str(folder) for key, folder in folders.items()] or [str(place)]
+        signatures.add(key)
+        _check_sources(len(signatures), is_for_one_signature)
+        _add_group(collected, key or None, inputs, names)
+    return collected
+
+
+def of_arrays(inputs: Any, names: Sequence[str]) -> Samples:
+    """Samples with one array for each input, as a file has."""
+    collected = Samples.of_arrays(is_sequence=False)
+    _add_group(collected, None, inputs, names)
+    return collected
+
+
+def _check_sources(count: int, is_for_one_signature: bool) -> None:
+    if count > 1 and is_for_one_signature:
+        raise UsageError("error: `data` is one file, or the samples of one signature")
 
 
 def is_path(value: Any) -> bool:
@@ -50,19 +61,16 @@ def _names_signature(sample: Any) -> bool:
     return is_pair and isinstance(sample[0], str) and isinstance(sample[1], Mapping)
 
 
-def save_arrays(inputs: Any, place: Path, names: Sequence[str]) -> Path:
+def _add_group(collected: Samples, signature: str | None, inputs: Any, names: Sequence[str]) -> None:
     if isinstance(inputs, Mapping):
         arrays = {name: _entry(inputs, name) for name in inputs}
     else:
         leaves = map(_array, _leaves(inputs))
         arrays = {names[at] if at < len(names) else f"arr_{at}": leaf for at, leaf in enumerate(leaves)}
-    path = place.with_suffix(".npz")
-    # Not `numpy.savez`, which keeps some names for its own arguments.
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, value in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, value)
-    return path
+    collected.start_group(signature)
+    for name, value in arrays.items():
+        collected.start_array(str(name))
+        np.save(collected, value)
 
 
 def _entry(inputs: Mapping[str, Any], name: str) -> NDArray[Any]:

@@ -1,14 +1,20 @@
-//! `litesmith._native`: runs the commands inside Python. The package turns keywords into their flags.
+//! `litesmith._native`: the library's functions for Python.
+
+mod samples;
 
 use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use litesmith_cli::Request;
+use litesmith::{CompareOptions, ConvertOptions};
+use litesmith_cli::{CalibrateFlags, CompareFlags, ConvertFlags, InspectFlags, Keywords, Outcome, RunFlags};
 use litesmith_ir::Interrupt;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use samples::Samples;
 
 pyo3::import_exception!(litesmith._errors, Error);
 pyo3::import_exception!(litesmith._errors, UsageError);
@@ -20,16 +26,89 @@ const GRACE: Duration = Duration::from_secs(1);
 /// As much as the main thread of the command has.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Runs a command without the GIL, and returns its outcome as JSON.
 #[pyfunction]
-fn call(py: Python, arguments: Vec<OsString>) -> PyResult<String> {
-    let request = Request::parse(arguments).map_err(UsageError::new_err)?;
-    let threads = request.threads.map_or(0, |count| count.get().into());
-    match interruptibly(py, threads, move || request.run())? {
-        Ok(outcome) => Ok(serde_json::json!(outcome).to_string()),
-        Err(error) if error.is_usage() => Err(UsageError::new_err(error.to_string())),
-        Err(error) => Err(Error::new_err(error.to_string())),
-    }
+fn convert(
+    py: Python,
+    model: PathBuf,
+    output: PathBuf,
+    samples: &mut Samples,
+    words: Vec<OsString>,
+) -> PyResult<String> {
+    let keywords = Keywords::<ConvertFlags>::from_words(words).map_err(UsageError::new_err)?;
+    let threads = keywords.threads();
+    let mut options = keywords.flags.options(Some(&output));
+    samples.move_into(&mut options.quantize.calibration)?;
+    let job = move || Ok(Outcome::wrote(&output, litesmith::convert(&model, &output, &options)?));
+    call(py, threads, job).map(to_json)
+}
+
+#[pyfunction]
+fn calibrate(
+    py: Python,
+    model: PathBuf,
+    output: PathBuf,
+    samples: &mut Samples,
+    words: Vec<OsString>,
+) -> PyResult<String> {
+    let keywords = Keywords::<CalibrateFlags>::from_words(words).map_err(UsageError::new_err)?;
+    let threads = keywords.threads();
+    let mut options = ConvertOptions::from(keywords.flags);
+    samples.move_into(&mut options.quantize.calibration)?;
+    let job = move || Ok(Outcome::wrote(&output, litesmith::calibrate(&model, &output, &options)?));
+    call(py, threads, job).map(to_json)
+}
+
+#[pyfunction]
+fn compare(
+    py: Python,
+    source: PathBuf,
+    model: PathBuf,
+    samples: &mut Samples,
+    words: Vec<OsString>,
+) -> PyResult<String> {
+    let keywords = Keywords::<CompareFlags>::from_words(words).map_err(UsageError::new_err)?;
+    let threads = keywords.threads();
+    let mut options = CompareOptions::from(keywords.flags);
+    samples.move_into(&mut options.samples)?;
+    let comparison = call(py, threads, move || litesmith::compare(&source, &model, &options))?;
+    Ok(to_json(Outcome::of(&comparison, false)))
+}
+
+#[pyfunction]
+fn inspect(py: Python, model: PathBuf, words: Vec<OsString>) -> PyResult<String> {
+    let keywords = Keywords::<InspectFlags>::from_words(words).map_err(UsageError::new_err)?;
+    let threads = keywords.threads();
+    let options = keywords.flags.into();
+    let inspection = call(py, threads, move || litesmith::inspect_with(&model, &options))?;
+    Ok(to_json(Outcome::of(&inspection, false)))
+}
+
+/// Returns the outputs as the bytes of an `.npz` file.
+#[pyfunction]
+fn run(py: Python, model: PathBuf, samples: &mut Samples, words: Vec<OsString>) -> PyResult<Vec<u8>> {
+    let keywords = Keywords::<RunFlags>::from_words(words).map_err(UsageError::new_err)?;
+    let threads = keywords.threads();
+    let options = keywords.flags.into();
+    let mut data = litesmith::Calibration::default();
+    samples.move_into(&mut data)?;
+    call(py, threads, move || litesmith::run_to_bytes(&model, &data, &options))
+}
+
+fn to_json(outcome: Outcome) -> String {
+    serde_json::json!(outcome).to_string()
+}
+
+/// Runs `job` without the GIL.
+fn call<T: Send + 'static>(
+    py: Python,
+    threads: Option<NonZeroU16>,
+    job: impl FnOnce() -> litesmith::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let threads = threads.map_or(0, |count| count.get().into());
+    interruptibly(py, threads, job)?.map_err(|error| match error.is_usage() {
+        true => UsageError::new_err(error.to_string()),
+        false => Error::new_err(error.to_string()),
+    })
 }
 
 /// Each job has its own threads, so that it can be interrupted alone, and so that it works after a fork.
@@ -93,7 +172,12 @@ fn fingerprint(name: &str) -> u64 {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(call, module)?)?;
+    module.add_class::<Samples>()?;
+    module.add_function(wrap_pyfunction!(convert, module)?)?;
+    module.add_function(wrap_pyfunction!(calibrate, module)?)?;
+    module.add_function(wrap_pyfunction!(compare, module)?)?;
+    module.add_function(wrap_pyfunction!(inspect, module)?)?;
+    module.add_function(wrap_pyfunction!(run, module)?)?;
     module.add_function(wrap_pyfunction!(flags, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;

@@ -16,24 +16,38 @@ pub struct Compare {
     /// Samples of the inputs, as for `convert --calibration`
     #[arg(long, value_name = "DATA")]
     data: PathBuf,
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: CompareFlags,
+}
+
+#[derive(clap::Args)]
+pub struct CompareFlags {
     #[command(flatten)]
     pixels: Pixels,
     /// The signature to compare, where the model has several
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
-    #[arg(long)]
-    json: bool,
     /// Write the comparison as a web page too
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
 }
 
+impl From<CompareFlags> for CompareOptions {
+    fn from(flags: CompareFlags) -> Self {
+        let mut options = Self::default();
+        options.samples = flags.pixels.with_data(Vec::new());
+        options.signature = flags.signature;
+        options.report = flags.report;
+        options
+    }
+}
+
 impl Compare {
     pub fn run(self) -> litesmith::Result<Outcome> {
-        let mut options = CompareOptions::default();
-        options.samples = self.pixels.with_data(vec![self.data]);
-        options.signature = self.signature;
-        options.report = self.report;
+        let mut options = CompareOptions::from(self.flags);
+        options.samples.data = vec![self.data];
         let comparison = litesmith::compare(&self.source, &self.model, &options)?;
         Ok(Outcome::of(&comparison, self.json))
     }

@@ -1,8 +1,8 @@
 //! The flags of `litesmith convert`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use litesmith::{ConvertOptions, Emit, InputShape, RuntimeVersion, Target};
+use litesmith::{ConvertOptions, Emit, InputShape, InspectOptions, RuntimeVersion, Target};
 
 use crate::Outcome;
 
@@ -50,6 +50,15 @@ fn named_range(text: &str) -> Result<(String, (f32, f32)), &'static str> {
     Ok((name.into(), crate::quantize::range(range)?))
 }
 
+impl From<Runtime> for InspectOptions {
+    fn from(flags: Runtime) -> Self {
+        let mut options = Self::default();
+        options.target = flags.target;
+        options.runtime_version = flags.runtime_version;
+        options
+    }
+}
+
 impl Shaping {
     pub fn options(self) -> ConvertOptions {
         let mut options = ConvertOptions::default();
@@ -74,6 +83,15 @@ pub struct Convert {
     /// The file to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "print_pipeline")]
     output: Option<PathBuf>,
+    /// Print the passes, for `opt -pass-pipeline`, and convert nothing
+    #[arg(long)]
+    print_pipeline: bool,
+    #[command(flatten)]
+    flags: ConvertFlags,
+}
+
+#[derive(clap::Args)]
+pub struct ConvertFlags {
     /// The format to write: tflite, c-array, mlir, bytecode or saved-model [default: by the output's extension]
     #[arg(long, value_name = "FORMAT")]
     emit: Option<Emit>,
@@ -94,23 +112,27 @@ pub struct Convert {
     /// Switch a rewrite off
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     disable: Vec<String>,
-    /// Print the passes, for `opt -pass-pipeline`, and convert nothing
-    #[arg(long)]
-    print_pipeline: bool,
     #[command(flatten)]
     quantize: crate::quantize::Quantize,
 }
 
-impl Convert {
-    pub fn run(self) -> litesmith::Result<Outcome> {
+impl ConvertFlags {
+    pub fn options(self, output: Option<&Path>) -> ConvertOptions {
         let mut options = self.shaping.options();
-        options.emit = self.emit.or_else(|| self.output.as_deref().and_then(Emit::of_output));
+        options.emit = self.emit.or_else(|| output.and_then(Emit::of_output));
         options.quantize = self.quantize.into();
         options.allow_custom_ops = self.allow_custom_ops;
         options.verify = self.verify;
         options.report = self.report;
         options.explain = self.explain;
         options.disable = self.disable;
+        options
+    }
+}
+
+impl Convert {
+    pub fn run(self) -> litesmith::Result<Outcome> {
+        let options = self.flags.options(self.output.as_deref());
         let Some(output) = self.output.filter(|_| !self.print_pipeline) else {
             return litesmith::pipeline(&self.model, &options).map(Outcome::text);
         };

@@ -1,9 +1,35 @@
-//! A description of each command's flags, from which Python makes its keywords.
+//! Python's keywords, which are the flags of each command: their description, and their values.
 
-use clap::{ArgAction, CommandFactory};
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+
+use clap::{ArgAction, CommandFactory, Parser};
 use serde::Serialize;
 
-use crate::Request;
+use crate::{Request, Threads};
+
+/// The options of a call, which take the values that their flags take.
+#[derive(Parser)]
+#[command(no_binary_name = true)]
+pub struct Keywords<Flags: clap::Args> {
+    #[command(flatten)]
+    pub flags: Flags,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+impl<Flags: clap::Args> Keywords<Flags> {
+    /// The error leaves out the hints on usage.
+    pub fn from_words(words: Vec<OsString>) -> Result<Self, String> {
+        let cause =
+            |error: clap::Error| error.to_string().split("\n\n").next().unwrap_or_default().trim_end().into();
+        Self::try_parse_from(words).map_err(cause)
+    }
+
+    pub fn threads(&self) -> Option<NonZeroU16> {
+        self.threads.count
+    }
+}
 
 #[derive(Serialize)]
 pub struct Flag {

@@ -6,16 +6,22 @@ mod flags;
 mod outcome;
 mod process;
 mod quantize;
+mod run;
 mod tflite_convert;
 
 use std::ffi::OsString;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
-pub use flags::{Flag, flags};
+pub use compare::CompareFlags;
+pub use convert::{ConvertFlags, Runtime as InspectFlags};
+pub use flags::{Flag, Keywords, flags};
 use litesmith::opt::tell;
 pub use outcome::Outcome;
+pub use quantize::CalibrateFlags;
+pub use run::RunFlags;
 
 const NAME: &str = "litesmith";
 const FAILURE: u8 = 1;
@@ -24,12 +30,18 @@ const WRONG_USAGE: u8 = 2;
 /// Compiles and quantizes models to .tflite files.
 #[derive(Parser)]
 #[command(name = NAME, version)]
-pub struct Request {
+struct Request {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+#[derive(clap::Args)]
+struct Threads {
     /// The most threads to compute on; the output does not depend on it [default: one for each core]
-    #[arg(long, global = true, value_name = "N")]
-    pub threads: Option<std::num::NonZeroU16>,
+    #[arg(long = "threads", global = true, value_name = "N")]
+    count: Option<NonZeroU16>,
 }
 
 #[derive(Subcommand)]
@@ -41,19 +53,7 @@ enum Command {
     /// Measure a converted model against its source, and name the layers that lose accuracy
     Compare(compare::Compare),
     /// Run a model on samples
-    Run {
-        model: PathBuf,
-        /// The inputs, by name or as arr_0, arr_1, ...
-        #[arg(long, value_name = "IN.npz")]
-        data: PathBuf,
-        #[command(flatten)]
-        pixels: quantize::Pixels,
-        #[arg(short, long, value_name = "OUT.npz")]
-        output: PathBuf,
-        /// The signature to call, where the model has several
-        #[arg(long, value_name = "NAME")]
-        signature: Option<String>,
-    },
+    Run(run::Run),
     /// Show a model's signatures, shapes, op counts and sizes, and check it for a target
     Inspect {
         model: PathBuf,
@@ -79,29 +79,15 @@ enum Command {
 }
 
 impl Request {
-    /// From the words after the program's name. The error leaves out the hints on usage.
-    pub fn parse(arguments: Vec<OsString>) -> Result<Self, String> {
-        Self::try_parse_from([NAME.into()].into_iter().chain(arguments))
-            .map_err(|error| error.to_string().split("\n\n").next().unwrap_or_default().trim_end().into())
-    }
-
-    pub fn run(self) -> litesmith::Result<Outcome> {
+    fn run(self) -> litesmith::Result<Outcome> {
         let nothing = |()| Outcome::default();
         match self.command {
             Command::Convert(convert) => convert.run(),
             Command::Compare(compare) => compare.run(),
             Command::Calibrate(calibrate) => calibrate.run(),
-            Command::Run { model, data, pixels, output, signature } => {
-                let mut options = litesmith::RunOptions::default();
-                options.signature = signature;
-                let litesmith::Calibration { mean, std, .. } = pixels.with_data(Vec::new());
-                (options.mean, options.std) = (mean, std);
-                litesmith::run(&model, &data, &output, &options).map(nothing)
-            }
+            Command::Run(run) => run.run(),
             Command::Inspect { model, runtime, json } => {
-                let mut options = litesmith::InspectOptions::default();
-                (options.target, options.runtime_version) = (runtime.target, runtime.runtime_version);
-                let inspection = litesmith::inspect_with(&model, &options)?;
+                let inspection = litesmith::inspect_with(&model, &runtime.into())?;
                 let mut outcome = Outcome::of(&inspection, json);
                 outcome.is_failure = inspection.fit.is_some_and(|fit| !fit.runs);
                 Ok(outcome)
@@ -126,7 +112,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             return if error.use_stderr() { WRONG_USAGE } else { 0 };
         }
     };
-    process::set_threads(request.threads);
+    process::set_threads(request.threads.count);
     process::clean_up_when_interrupted();
     let (status, message) = match request.run().map(|outcome| outcome.print().map(|()| outcome.is_failure)) {
         Ok(Ok(is_failure)) => return if is_failure { FAILURE } else { 0 },

@@ -32,13 +32,13 @@ impl Outcome {
         Self { lines: vec![text], ..Self::default() }
     }
 
-    pub(crate) fn of(result: &(impl Display + Serialize), as_json: bool) -> Self {
+    pub fn of(result: &(impl Display + Serialize), as_json: bool) -> Self {
         let fields = json!(result);
         let text = if as_json { format!("{fields:#}") } else { result.to_string() };
         Self { fields, ..Self::text(text) }
     }
 
-    pub(crate) fn wrote(output: &Path, conversion: Conversion) -> Self {
+    pub fn wrote(output: &Path, conversion: Conversion) -> Self {
         let Conversion { bytes, remarks, diagnostics, explanations, checks, verdict, .. } = conversion;
         let check = |OutputCheck { signature, name, snr_db, agreement, .. }: &OutputCheck| json!({ "signature": signature, "name": name, "snr_db": snr_db.clamp(-MAX_DB, MAX_DB), "agreement": agreement });
         let fields = json!({ "verdict": verdict, "explanations": explanations, "checks": Vec::from_iter(checks.iter().map(check)) });

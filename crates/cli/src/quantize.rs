@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use litesmith::{Calibration, Emit, IoType, Mode};
+use litesmith::{Calibration, ConvertOptions, Emit, IoType, Mode};
 
 use crate::Outcome;
 use crate::convert::Shaping;
@@ -135,6 +135,12 @@ pub struct Calibrate {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    flags: CalibrateFlags,
+}
+
+#[derive(clap::Args)]
+pub struct CalibrateFlags {
+    #[command(flatten)]
     samples: Samples,
     #[command(flatten)]
     shaping: Shaping,
@@ -146,12 +152,19 @@ pub struct Calibrate {
     emit: Option<Emit>,
 }
 
+impl From<CalibrateFlags> for ConvertOptions {
+    fn from(flags: CalibrateFlags) -> Self {
+        let mut options = flags.shaping.options();
+        options.quantize.calibration = flags.samples.into();
+        options.quantize.fast = flags.fast;
+        options.emit = flags.emit;
+        options
+    }
+}
+
 impl Calibrate {
     pub fn run(self) -> litesmith::Result<Outcome> {
-        let mut options = self.shaping.options();
-        options.quantize.calibration = self.samples.into();
-        options.quantize.fast = self.fast;
-        options.emit = self.emit;
-        Ok(Outcome::wrote(&self.output, litesmith::calibrate(&self.model, &self.output, &options)?))
+        let conversion = litesmith::calibrate(&self.model, &self.output, &self.flags.into())?;
+        Ok(Outcome::wrote(&self.output, conversion))
     }
 }

@@ -34,9 +34,13 @@ pub use error::{Error, Result};
 pub use inspect::{
     Fit, InspectOptions, Inspection, Misfit, SignatureInfo, TensorInfo, inspect, inspect_with,
 };
+#[doc(hidden)]
+pub use options::{Arrays, ArraysWriter};
 pub use options::{
     Calibration, ConvertOptions, Emit, InputShape, IoType, Mode, Quantize, RuntimeVersion, Selection, Target,
 };
 #[doc(hidden)]
 pub use output::{abandon_outputs, is_standard_output_taken};
+#[doc(hidden)]
+pub use run::run_to_bytes;
 pub use run::{RunOptions, run};

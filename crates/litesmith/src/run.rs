@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
-use litesmith_ir::Meaning;
 use litesmith_ir::eval::{Evaluator, State};
+use litesmith_ir::{Meaning, error};
 use litesmith_ops::movement::Pack;
 use litesmith_tensor::Tensor;
 
 use crate::inputs::Inputs;
+use crate::options::{Calibration, Origin};
 use crate::output::{Output, failure};
 use crate::samples::{self, Normalization, Purpose, Samples, Twins};
 use crate::{Result, source};
@@ -29,22 +30,28 @@ pub struct RunOptions {
 ///
 /// Arrays of the inputs' own rank are one call. With one more axis in front, the outputs get it too.
 pub fn run(model: &Path, data: &Path, output: &Path, options: &RunOptions) -> Result<()> {
-    Inputs::watch(&[model], [data], |inputs| run_watched(model, data, output, options, inputs))
+    Inputs::watch(&[model], [data], |inputs| {
+        let mut file = Output::create(output, inputs)?;
+        let results = evaluate(model, Origin::Path(data), options)?;
+        file.file().write_all(&results).map_err(|cause| failure(output, cause))?;
+        Ok(file.commit().map(drop)?)
+    })
 }
 
-fn run_watched(
-    model: &Path,
-    data: &Path,
-    output: &Path,
-    options: &RunOptions,
-    inputs: &Inputs,
-) -> Result<()> {
+/// As [`run`], but returns the `.npz` file. `data` holds one source of samples.
+pub fn run_to_bytes(model: &Path, data: &Calibration, options: &RunOptions) -> Result<Vec<u8>> {
+    let source = data.sources().next().ok_or_else(|| error!("`run` needs samples"))?;
+    let mut options = options.clone();
+    options.signature = options.signature.or(source.signature.map(str::to_owned));
+    Inputs::watch(&[model], data.paths(), |_| evaluate(model, source.origin, &options))
+}
+
+fn evaluate(model: &Path, data: Origin, options: &RunOptions) -> Result<Vec<u8>> {
     let module = source::runnable(source::read(model)?)?;
     let signature = source::choose_signature(&module, options.signature.as_deref())?;
     let normalization = Normalization { mean: options.mean.clone(), std: options.std.clone() };
-    let samples = Samples::open_with(data, &signature, Purpose::Run, &normalization)?;
+    let samples = Samples::open(data, &signature, Purpose::Run, &normalization)?;
     Twins::of(model, &signature, &[]).check(&samples, "")?;
-    let mut file = Output::create(output, inputs)?;
 
     let (evaluator, mut state) = (Evaluator::new(&module, signature.function)?, State::default());
     let mut columns: Vec<Vec<Tensor>> = vec![Vec::new(); signature.outputs.len()];
@@ -72,7 +79,5 @@ fn run_watched(
         .zip(columns)
         .map(array)
         .collect::<litesmith_ir::Result<Vec<_>>>()?;
-    file.file().write_all(&samples::to_npz(&arrays)?).map_err(|cause| failure(output, cause))?;
-    file.commit()?;
-    Ok(())
+    Ok(samples::to_npz(&arrays)?)
 }

@@ -1,5 +1,6 @@
 //! What users can ask of a conversion. A [`crate::plan::Plan`] is made from it.
 
+mod arrays;
 mod emit;
 mod input_shape;
 mod named;
@@ -8,10 +9,12 @@ mod target;
 
 use std::path::PathBuf;
 
+pub(crate) use arrays::ArrayGroup;
+pub use arrays::{Arrays, ArraysWriter};
 pub use emit::Emit;
 pub use input_shape::InputShape;
-pub(crate) use quantize::with_signature;
 pub use quantize::{Calibration, IoType, Mode, Quantize};
+pub(crate) use quantize::{Origin, SampleSource};
 pub(crate) use target::runtime;
 pub use target::{RuntimeVersion, Target};
 

@@ -7,6 +7,7 @@ use litesmith_quant::Precision;
 use litesmith_tensor::DType;
 use os_str_bytes::OsStrBytesExt;
 
+use super::Arrays;
 use super::named::named;
 
 named! {
@@ -73,6 +74,8 @@ impl IoType {
 pub struct Calibration {
     /// Files or folders. One of the form `SIGNATURE=PATH` serves that signature alone.
     pub data: Vec<PathBuf>,
+    #[doc(hidden)]
+    pub arrays: Vec<Arrays>,
     /// Images become `(pixel - mean) / std`, with pixels from 0 to 255: one value, or one for each channel.
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
@@ -108,7 +111,35 @@ pub struct Quantize {
     pub keep_quantized_types: bool,
 }
 
+/// Where samples are.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    Path(&'a Path),
+    Memory(&'a Arrays),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SampleSource<'a> {
+    /// `None` for every signature that the samples fit.
+    pub signature: Option<&'a str>,
+    pub origin: Origin<'a>,
+}
+
 impl Calibration {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = SampleSource<'_>> {
+        let files = self.data.iter().map(|source| with_signature(source));
+        let files = files.map(|(signature, path)| SampleSource { signature, origin: Origin::Path(path) });
+        let arrays = self.arrays.iter().map(|arrays| SampleSource {
+            signature: arrays.signature.as_deref(),
+            origin: Origin::Memory(arrays),
+        });
+        files.chain(arrays)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sources().next().is_none()
+    }
+
     /// The files and folders, without their signatures.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.data.iter().map(|source| with_signature(source).1)
@@ -123,7 +154,7 @@ impl Quantize {
 }
 
 /// The signature, if there is one, and the path in `SIGNATURE=PATH`.
-pub(crate) fn with_signature(source: &Path) -> (Option<&str>, &Path) {
+fn with_signature(source: &Path) -> (Option<&str>, &Path) {
     let parts = source.as_os_str().split_once('=').filter(|_| !source.exists());
     let named = parts.and_then(|(key, path): (&OsStr, _)| Some((Some(key.to_str()?), Path::new(path))));
     named.unwrap_or((None, source))

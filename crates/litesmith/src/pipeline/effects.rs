@@ -8,7 +8,7 @@ use crate::quantize::{CALIBRATE, MEET_BUDGET, Pipeline, REPORT_FLOAT};
 pub(super) fn check(plan: &Plan, pipeline: &Pipeline) -> Result<()> {
     let (options, quantize) = (&plan.options, &plan.options.quantize);
     let calibration = pipeline.steps.iter().find_map(|step| step.settings(&CALIBRATE));
-    let has_samples = !quantize.calibration.data.is_empty();
+    let has_samples = !quantize.calibration.is_empty();
     if has_samples && calibration.is_none() && !options.verify && options.report.is_none() {
         return Err(error!(
             "nothing uses the samples of `--calibration`, as the model is not being quantized"

@@ -71,7 +71,7 @@ impl Quantization {
     }
 
     pub fn has_samples(&self) -> bool {
-        !self.calibration.data.is_empty()
+        !self.calibration.is_empty()
     }
 
     pub fn has_statistics(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The pass that runs samples and reads statistics files.
 
 use std::ops::Range as Indices;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::ProgressBar;
 use litesmith_ir::eval::State;
@@ -15,8 +15,8 @@ use litesmith_tensor::{Blob, DType, Tensor};
 
 use super::context::Context;
 use super::references::{Reference, SetAside, runnable};
-use crate::options::{Calibration, with_signature};
-use crate::samples::{Normalization, Purpose, Samples};
+use crate::options::{Calibration, Origin, SampleSource};
+use crate::samples::Samples;
 
 pub(crate) static CALIBRATE: Pass<Calibrate, Context> =
     Pass::new("Gather the statistics of all activations, for the passes that follow", run);
@@ -60,10 +60,9 @@ fn run(module: &mut Module, config: &Config<Calibrate>, context: &mut Context) -
             |error: Error| error.context(format!("cannot use the statistics in `{}`", path.display()));
         lacking.extend(added.map_err(blame)?);
     }
-    let normalization = config.samples.normalization();
     let mut sources = Vec::new();
-    for path in &config.samples.data {
-        sources.extend(open(module, path, &normalization)?);
+    for source in config.samples.sources() {
+        sources.extend(open(module, &config.samples, source)?);
     }
     ensure!(
         statistics.samples > 0 || !sources.is_empty(),
@@ -175,16 +174,23 @@ struct Source {
 }
 
 /// The samples for the signature that `source` names, or else for each that they fit.
-fn open(module: &Module, source: &Path, normalization: &Normalization) -> Result<Vec<Source>> {
-    let (signatures, (key, path)) = (Signature::all(module), with_signature(source));
-    if let Some(key) = key.filter(|key| !signatures.iter().any(|signature| signature.has_key(key))) {
-        return Err(error!("there is no file `{}`, and no signature `{key}`", source.display())
-            .suggest(key, signatures.iter().flat_map(Signature::keys)));
+fn open(module: &Module, calibration: &Calibration, source: SampleSource) -> Result<Vec<Source>> {
+    let signatures = Signature::all(module);
+    if let Some(key) =
+        source.signature.filter(|_| !signatures.iter().any(|signature| source.is_for(signature)))
+    {
+        let fault = match source.origin {
+            Origin::Path(path) => {
+                error!("there is no file `{key}={}`, and no signature `{key}`", path.display())
+            }
+            Origin::Memory(_) => error!("there are samples for `{key}`, but no signature `{key}`"),
+        };
+        return Err(fault.suggest(key, signatures.iter().flat_map(Signature::keys)));
     }
     let (mut opened, mut faults) = (Vec::new(), Vec::new());
     for (position, signature) in signatures.into_iter().enumerate() {
-        if key.is_none_or(|key| signature.has_key(key)) {
-            match Samples::open_with(path, &signature, Purpose::Calibration, normalization) {
+        if source.is_for(&signature) {
+            match calibration.open(source, &signature) {
                 Ok(samples) => opened.push(Source { signature, position, samples }),
                 Err(error) => faults.push(error),
             }

@@ -10,6 +10,8 @@ use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use safetensors::{Dtype, SafeTensors};
 use zip::{CompressionMethod, ZipArchive};
 
+use crate::options::ArrayGroup;
+
 /// One of the things that a file holds.
 pub(super) struct Entry {
     /// Empty for a file that holds just one array.
@@ -41,6 +43,14 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
         _ => Err(error!("it is not an .npz, .npy or .safetensors file")
             .help("save samples with `numpy.savez(path, input_name=array)`")),
     }
+}
+
+pub(super) fn in_memory(group: &ArrayGroup) -> Vec<Entry> {
+    let entry = |(name, data): &(String, Blob)| Entry {
+        name: name.clone(),
+        array: npy(data).map_err(|error| error.context(format!("`{name}`"))),
+    };
+    group.iter().map(entry).collect()
 }
 
 fn fault(cause: impl std::fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 use litesmith_ir::{Result, Signature};
 
 use super::{Normalization, Purpose, Samples};
-use crate::options::{Calibration, with_signature};
+use crate::options::{Calibration, SampleSource};
 
 impl Calibration {
     pub(crate) fn normalization(&self) -> Normalization {
@@ -12,17 +12,23 @@ impl Calibration {
 
     /// The first samples that fit `signature`; `None` if there are none for it.
     pub(crate) fn samples_for(&self, signature: &Signature) -> Result<Option<Samples>> {
-        let normalization = self.normalization();
         let mut fault = None;
-        for source in &self.data {
-            let (key, path) = with_signature(source);
-            if key.is_none_or(|key| signature.has_key(key)) {
-                match Samples::open_with(path, signature, Purpose::Calibration, &normalization) {
-                    Ok(samples) => return Ok(Some(samples)),
-                    Err(error) => fault = Some(error),
-                }
+        for source in self.sources().filter(|source| source.is_for(signature)) {
+            match self.open(source, signature) {
+                Ok(samples) => return Ok(Some(samples)),
+                Err(error) => fault = Some(error),
             }
         }
         fault.map_or(Ok(None), Err)
+    }
+
+    pub(crate) fn open(&self, source: SampleSource, signature: &Signature) -> Result<Samples> {
+        Samples::open(source.origin, signature, Purpose::Calibration, &self.normalization())
+    }
+}
+
+impl SampleSource<'_> {
+    pub(crate) fn is_for(self, signature: &Signature) -> bool {
+        self.signature.is_none_or(|key| signature.has_key(key))
     }
 }

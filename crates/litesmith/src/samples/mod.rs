@@ -20,6 +20,8 @@ use litesmith_ops::Cast;
 use litesmith_tensor::{DType, Tensor};
 pub(crate) use order::{Twins, check_order};
 
+use crate::options::{ArrayGroup, Origin};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// Arrays of the inputs' own rank are one call.
@@ -28,14 +30,31 @@ pub(crate) enum Purpose {
     Calibration,
 }
 
+/// What holds some of the samples.
+#[derive(Clone)]
+enum Part {
+    /// A file, or a folder with a file for each input.
+    File(PathBuf),
+    Memory(ArrayGroup),
+}
+
+impl Part {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Memory(_) => None,
+        }
+    }
+}
+
 pub(crate) struct Samples {
     inputs: Vec<Endpoint>,
     purpose: Purpose,
-    /// Each file with the number of samples up to its end.
-    files: Vec<(PathBuf, usize)>,
+    /// Each part with the number of samples up to its end.
+    parts: Vec<(Part, usize)>,
     /// `None` unless the files are images.
     frame: Option<Frame>,
-    /// The file that was read last. There may be more files than a process can map.
+    /// The part that was read last. There may be more files than a process can map.
     open: Mutex<Option<(usize, Arc<Bound>)>>,
     is_stacked: bool,
     /// The inputs that some file serves by position, not by name.
@@ -43,9 +62,9 @@ pub(crate) struct Samples {
 }
 
 impl Samples {
-    /// From a file of arrays, or a folder of such files or of images.
-    pub fn open_with(
-        path: &Path,
+    /// From arrays, a file of them, or a folder of such files or of images.
+    pub fn open(
+        origin: Origin,
         signature: &Signature,
         purpose: Purpose,
         normalization: &Normalization,
@@ -54,26 +73,36 @@ impl Samples {
         let mut this = Self {
             inputs,
             purpose,
-            files: Vec::new(),
+            parts: Vec::new(),
             frame: None,
             open: Mutex::default(),
-            is_stacked: true,
+            is_stacked: false,
             by_position: BTreeSet::new(),
         };
-        let files = this.list(path).map_err(|error| blame(path, error))?;
-        if files.iter().any(|file| images::is_image(file)) {
+        let (path, parts): (_, Vec<Part>) = match origin {
+            Origin::Path(path) => {
+                let files = this.list(path).map_err(|error| blame(Some(path), error))?;
+                this.is_stacked = files.len() > 1;
+                (Some(path), files.into_iter().map(Part::File).collect())
+            }
+            Origin::Memory(arrays) => {
+                this.is_stacked = arrays.is_sequence;
+                (None, arrays.groups.iter().cloned().map(Part::Memory).collect())
+            }
+        };
+        if parts.iter().filter_map(Part::path).any(images::is_image) {
             this.frame = Some(Frame::new(&this.inputs, normalization).map_err(|error| blame(path, error))?);
-        } else if normalization.is_given() && !files.is_empty() {
+        } else if normalization.is_given() && !parts.is_empty() {
             let fault = error!("`--mean` and `--std` apply to images, not to arrays")
                 .help("leave them out, and save the arrays as the model takes them");
             return Err(blame(path, fault));
         }
-        for (index, file) in files.iter().enumerate() {
-            this.files.push((file.clone(), this.len()));
+        for (index, part) in parts.into_iter().enumerate() {
+            this.parts.push((part, this.len()));
             let bound = this.frame.is_none().then(|| this.bind(index)).transpose()?;
-            this.files[index].1 += bound.as_ref().map_or(1, |bound| bound.count);
+            this.parts[index].1 += bound.as_ref().map_or(1, |bound| bound.count);
             this.by_position.extend(bound.iter().flat_map(|bound| &bound.by_position));
-            this.is_stacked = files.len() > 1 || bound.is_some_and(|bound| bound.is_stacked);
+            this.is_stacked |= bound.is_some_and(|bound| bound.is_stacked);
         }
         if this.len() == 0 {
             let wanted: Vec<_> = signature
@@ -91,7 +120,7 @@ impl Samples {
     }
 
     pub fn len(&self) -> usize {
-        self.files.last().map_or(0, |&(_, end)| end)
+        self.parts.last().map_or(0, |&(_, end)| end)
     }
 
     /// Whether results should get an axis of samples, as the inputs have.
@@ -101,12 +130,12 @@ impl Samples {
 
     /// One call's inputs, in their order and their types.
     pub fn get(&self, index: usize) -> Result<Vec<Tensor>> {
-        let file = self.files.partition_point(|&(_, end)| end <= index);
-        let (path, start) =
-            (&self.files[file].0, file.checked_sub(1).map_or(0, |before| self.files[before].1));
-        let tensors = match &self.frame {
-            Some(frame) => frame.read(path).map(|image| vec![image]),
-            None => self.bind(file)?.get(index - start),
+        let part = self.parts.partition_point(|&(_, end)| end <= index);
+        let path = self.parts[part].0.path();
+        let start = part.checked_sub(1).map_or(0, |before| self.parts[before].1);
+        let tensors = match (&self.frame, path) {
+            (Some(frame), Some(path)) => frame.read(path).map(|image| vec![image]),
+            _ => self.bind(part)?.get(index - start),
         };
         let adapt = |(position, (tensor, input)): (usize, (Tensor, &Endpoint))| {
             binding::adapt(tensor, input.ty)
@@ -142,31 +171,34 @@ impl Samples {
         self.inputs.iter().enumerate().map(file).collect::<Option<Vec<_>>>().filter(|files| files.len() > 1)
     }
 
-    fn bind(&self, file: usize) -> Result<Arc<Bound>> {
+    fn bind(&self, index: usize) -> Result<Arc<Bound>> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, bound)) = open.as_ref().filter(|(own, _)| *own == file) {
+        if let Some((_, bound)) = open.as_ref().filter(|(own, _)| *own == index) {
             return Ok(bound.clone());
         }
-        let path = &self.files[file].0;
-        let named = |(name, file): (String, PathBuf)| {
-            let mut entries = array::read(&file)?;
-            entries.iter_mut().for_each(|entry| entry.name.clone_from(&name));
-            Ok(entries)
+        let part = &self.parts[index].0;
+        let arrays = match part {
+            Part::File(path) => self.read(path),
+            Part::Memory(group) => Ok(array::in_memory(group)),
         };
-        let arrays = match self.files_by_input(path) {
-            Some(files) => files
-                .into_iter()
-                .map(named)
-                .collect::<Result<Vec<_>>>()
-                .map(|all| all.into_iter().flatten().collect()),
-            None => array::read(path),
+        let bound = arrays.and_then(|arrays| Bound::new(arrays, &self.inputs, self.purpose));
+        let blame = |error: Error| match part {
+            Part::Memory(_) if index > 0 => error.context(format!("cannot use sample {index}")),
+            _ => blame(part.path(), error),
         };
-        let bound = Arc::new(
-            arrays
-                .and_then(|arrays| Bound::new(arrays, &self.inputs, self.purpose))
-                .map_err(|error| blame(path, error))?,
-        );
-        Ok(open.insert((file, bound)).1.clone())
+        let bound = Arc::new(bound.map_err(blame)?);
+        Ok(open.insert((index, bound)).1.clone())
+    }
+
+    fn read(&self, path: &Path) -> Result<Vec<array::Entry>> {
+        let Some(files) = self.files_by_input(path) else { return array::read(path) };
+        let mut entries = Vec::new();
+        for (name, file) in files {
+            entries.extend(
+                array::read(&file)?.into_iter().map(|entry| array::Entry { name: name.clone(), ..entry }),
+            );
+        }
+        Ok(entries)
     }
 }
 
@@ -192,8 +224,11 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX")
 }
 
-fn blame(path: &Path, error: Error) -> Error {
-    error.context(format!("cannot use the samples in `{}`", path.display()))
+fn blame(path: Option<&Path>, error: Error) -> Error {
+    match path {
+        Some(path) => error.context(format!("cannot use the samples in `{}`", path.display())),
+        None => error.context("cannot use the samples"),
+    }
 }
 
 fn cast(tensor: &Tensor, to: DType) -> Result<Tensor> {

@@ -19,10 +19,11 @@ pub(crate) fn check_order(
         selection.order.iter().chain(&selection.inputs).map(|name| name.trim()).collect();
     for signature in Signature::all(module) {
         let twins = Twins::of(model, &signature, &ordered);
-        for source in calibration.data.iter().filter(|_| !twins.pairs.is_empty()) {
-            let alone = Calibration { data: vec![source.clone()], ..calibration.clone() };
+        for source in
+            calibration.sources().filter(|source| source.is_for(&signature) && !twins.pairs.is_empty())
+        {
             // Samples that do not fit may be for another signature. If not, calibration reports them.
-            if let Ok(Some(samples)) = alone.samples_for(&signature) {
+            if let Ok(samples) = calibration.open(source, &signature) {
                 twins.check(&samples, ", or give their order with `--order`")?;
             }
         }
