@@ -7,6 +7,7 @@ pub mod general_conv;
 pub mod layout;
 pub mod norm;
 pub mod pool;
+pub mod recurrent;
 pub mod resize;
 pub mod running;
 pub mod scalar;
