@@ -177,7 +177,7 @@ impl Flags {
                 _ => return Err("`--default_ranges_min` and `--default_ranges_max` go together".into()),
             }
         }
-        input.map_or(Ok(()), |name| self.input_grids(if name == "int8" { -128.0 } else { 0.0 }))
+        input.map_or(Ok(()), |name| self.input_params(if name == "int8" { -128.0 } else { 0.0 }))
     }
 
     /// The mode that `--target_ops` asks for, if any.
@@ -196,7 +196,7 @@ impl Flags {
     }
 
     /// An input stands for `(stored - mean) / std_dev`, and what is stored starts at `lowest`.
-    fn input_grids(&mut self, lowest: f64) -> Result<()> {
+    fn input_params(&mut self, lowest: f64) -> Result<()> {
         let (means, deviations) =
             (self.for_each_input("mean_values", ',')?, self.for_each_input("std_dev_values", ',')?);
         if means.len() != deviations.len() {

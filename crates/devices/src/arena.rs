@@ -7,14 +7,14 @@ use std::cmp::Reverse;
 
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::def::types::{QI4, class_of};
-use litesmith_ir::{Block, Module, Op, OpRef, Type, Value};
-use litesmith_tfl::builtin::Builtin;
-use litesmith_tfl::ops::*;
+use litesmith_ir::{Block, Module, Op, OpRef, Value};
+use litesmith_tfl::builtin::{Builtin, Devices};
+use litesmith_tfl::ops::limits::memory::{ALIGNMENT, bytes, operand_bytes};
+use litesmith_tfl::ops::{CUSTOM, FULLY_CONNECTED};
 use rustc_hash::FxHashMap;
 
 use crate::runtime::is_operator;
 
-const ALIGNMENT: u64 = 16;
 /// The allocator, the planner and the interpreter's own records.
 const FIXED: u64 = 1024;
 const PER_TENSOR: u64 = 24;
@@ -22,6 +22,9 @@ const PER_TENSOR: u64 = 24;
 const PER_ENDPOINT: u64 = 128;
 /// A node, its options and its kernel's data.
 const PER_OP: u64 = 160;
+const PER_LAYER: u64 = 64;
+/// The gates' parameters.
+const PER_RECURRENT_OP: u64 = 1024;
 /// A multiplier and a shift.
 const PER_CHANNEL: u64 = 8;
 /// While the plan is made, the space for activations holds its records.
@@ -56,15 +59,6 @@ pub fn arena_bytes(module: &Module) -> Option<u64> {
     Some((shared.max(setting_up) + lasting + tensors * PER_TENSOR).next_multiple_of(ALIGNMENT))
 }
 
-/// Far more than any device has, and little enough to add up.
-fn elements(ty: Type) -> u64 {
-    ty.element_count().unwrap_or(0).min(1 << 36) as u64
-}
-
-fn bytes(ty: Type) -> u64 {
-    (elements(ty) * ty.storage().map_or(4, |dtype| dtype.size() as u64)).next_multiple_of(ALIGNMENT)
-}
-
 /// The number of outputs that a layer scales one by one.
 fn channels(op: OpRef) -> u64 {
     let QuantRule::Affine { weights, axis: Some(axis), .. } = op.def().quant else { return 0 };
@@ -72,49 +66,19 @@ fn channels(op: OpRef) -> u64 {
     size.filter(|_| op.is_quantized() || op.def() != &FULLY_CONNECTED).map_or(0, |&size| size.max(0) as u64)
 }
 
-fn operand_bytes(op: OpRef, operands: &[usize]) -> u64 {
-    operands
-        .iter()
-        .filter_map(|&index| op.operands().get(index))
-        .map(|&value| bytes(op.module.ty(value)))
-        .sum()
-}
-
 /// What the op keeps from one call to the next.
 fn lasting_bytes(op: OpRef) -> u64 {
-    let states = Builtin::of(op.def()).map_or(&[][..], |builtin| builtin.states);
-    let own = match op.def() {
-        def if def == &ASSIGN_VARIABLE => operand_bytes(op, &[1]) + 64,
-        // Its operands, transposed.
-        def if def == &BATCH_MATMUL => operand_bytes(op, &[0, 1]) + 256,
-        // The gates' parameters.
-        _ if !states.is_empty() => operand_bytes(op, states) + 1024,
-        // Lookup tables.
-        def if def == &SOFTMAX && op.operand_type(0).storage().is_some_and(|dtype| dtype.size() == 2) => 2112,
-        def if def == &ELU => 256,
-        def if matches!(def.quant, QuantRule::Affine { .. }) => 64,
-        _ => 0,
-    };
-    PER_OP + channels(op) * PER_CHANNEL + own
+    let states = Builtin::states_of(op.def());
+    let of_states = if states.is_empty() { 0 } else { operand_bytes(op, states) + PER_RECURRENT_OP };
+    let of_layer = if matches!(op.def().quant, QuantRule::Affine { .. }) { PER_LAYER } else { 0 };
+    PER_OP + of_layer + channels(op) * PER_CHANNEL + of_states + (Devices::of(op).persistent_bytes)(op)
 }
 
 /// What the op needs only while it runs.
 fn scratch_bytes(op: OpRef) -> u64 {
-    let outputs = op.result_type(0).map_or(0, elements);
-    let unpacked =
-        if op.has_operand(1) && class_of(op.operand_type(1)) == QI4 { operand_bytes(op, &[1]) } else { 0 };
-    let own = match op.def() {
-        def if def == &TRANSPOSE_CONV && op.is_quantized() => {
-            outputs * 4 * op.operand_type(2).storage().map_or(1, |dtype| dtype.size() as u64)
-        }
-        def if def == &MEAN || def == &SUM => 64 + if op.is_quantized() { outputs * 4 } else { 0 },
-        def if def == &UNIDIRECTIONAL_SEQUENCE_LSTM => 4 * operand_bytes(op, &[19]),
-        def if def == &SVDF => 2 * operand_bytes(op, &[4]),
-        def if [&REDUCE_MAX, &REDUCE_MIN, &REDUCE_ALL, &MIRROR_PAD].contains(&def) => 64,
-        def if def == &ADD_N => 8 * op.operands().len() as u64,
-        _ => 0,
-    };
-    (own + unpacked).next_multiple_of(ALIGNMENT)
+    let unpacks_weights = op.has_operand(1) && class_of(op.operand_type(1)) == QI4;
+    let unpacked = if unpacks_weights { operand_bytes(op, &[1]) } else { 0 };
+    ((Devices::of(op).scratch_bytes)(op) + unpacked).next_multiple_of(ALIGNMENT)
 }
 
 /// In the order of the file's tensors. Step 0 comes before the first op.

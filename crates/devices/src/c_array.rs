@@ -118,9 +118,9 @@ fn write_endpoints(out: &mut dyn Write, prefix: &str, endpoints: &[Endpoint]) ->
     for (position, endpoint) in endpoints.iter().enumerate() {
         writeln!(out, "\n/* {} */", endpoint.ty.describe())?;
         writeln!(out, "#define {prefix}_{position}_NAME {}", literal(&endpoint.name(position)))?;
-        if let Some(grid) = endpoint.ty.quantization().filter(|grid| grid.scales.len() == 1) {
-            writeln!(out, "#define {prefix}_{position}_SCALE {:e}f", grid.scales[0] as f32)?;
-            writeln!(out, "#define {prefix}_{position}_ZERO_POINT ({})", grid.zero_points[0])?;
+        if let Some(params) = endpoint.ty.quantization().filter(|params| params.scales.len() == 1) {
+            writeln!(out, "#define {prefix}_{position}_SCALE {:e}f", params.scales[0] as f32)?;
+            writeln!(out, "#define {prefix}_{position}_ZERO_POINT ({})", params.zero_points[0])?;
         }
     }
     Ok(())

@@ -23,34 +23,36 @@ pub fn ranges(values: &[f32], run: usize, groups: usize) -> Vec<(f32, f32)> {
     ranges
 }
 
-/// The grid of one group: `real = scale * (stored - zero_point)`.
+/// The parameters of one group: `real = scale * (stored - zero_point)`.
 #[derive(Clone, Copy, Debug)]
-pub struct Grid {
+pub struct Params {
     pub scale: f32,
     pub zero_point: f32,
 }
 
-/// The grids of a tensor's runs.
+/// The scales of a tensor's runs.
 #[derive(Clone, Copy)]
-pub struct Grids<'a> {
+pub struct RunParams<'a> {
     pub run: usize,
-    pub each: &'a [Grid],
+    pub each: &'a [Params],
     /// The least and the greatest level.
     pub levels: [f32; 2],
 }
 
 /// Rounds to the nearest level, halves away from zero. `stored` has one or two bytes for each value.
-pub fn to_integers(values: &[f32], grids: Grids, stored: &mut [u8]) {
+pub fn to_integers(values: &[f32], params: RunParams, stored: &mut [u8]) {
     // Unlike `as`, which saturates, taking the low bits of this sum vectorizes.
     const UNITS_IN_LAST_PLACE: f32 = (3 << 22) as f32;
-    let [min, max] = grids.levels;
-    let bits = move |x: f32, grid: Grid| {
-        (within(round(x / grid.scale) + grid.zero_point, min, max) + UNITS_IN_LAST_PLACE).to_bits()
+    let [min, max] = params.levels;
+    let bits = move |x: f32, params: Params| {
+        (within(round(x / params.scale) + params.zero_point, min, max) + UNITS_IN_LAST_PLACE).to_bits()
     };
     if stored.len() == values.len() {
-        convert(values, grids, stored, move |x, grid| bits(x, grid) as u8);
+        convert(values, params, stored, move |x, params| bits(x, params) as u8);
     } else {
-        convert(values, grids, stored.as_chunks_mut().0, move |x, grid| (bits(x, grid) as u16).to_le_bytes());
+        convert(values, params, stored.as_chunks_mut().0, move |x, params| {
+            (bits(x, params) as u16).to_le_bytes()
+        });
     }
 }
 
@@ -68,37 +70,37 @@ pub(crate) fn within(x: f32, min: f32, max: f32) -> f32 {
 }
 
 /// The values that `stored`, of one or two bytes each, stands for.
-pub fn from_integers(stored: &[u8], signed: bool, grids: Grids, values: &mut [f32]) {
-    let real = |level: f32, grid: Grid| (level - grid.zero_point) * grid.scale;
+pub fn from_integers(stored: &[u8], signed: bool, params: RunParams, values: &mut [f32]) {
+    let real = |level: f32, params: Params| (level - params.zero_point) * params.scale;
     match (stored.len() == values.len(), signed) {
-        (true, true) => convert(stored, grids, values, |x, grid| real((x as i8).into(), grid)),
-        (true, false) => convert(stored, grids, values, |x, grid| real(x.into(), grid)),
-        (false, true) => {
-            convert(stored.as_chunks().0, grids, values, |x, grid| real(i16::from_le_bytes(x).into(), grid))
-        }
-        (false, false) => {
-            convert(stored.as_chunks().0, grids, values, |x, grid| real(u16::from_le_bytes(x).into(), grid))
-        }
+        (true, true) => convert(stored, params, values, |x, params| real((x as i8).into(), params)),
+        (true, false) => convert(stored, params, values, |x, params| real(x.into(), params)),
+        (false, true) => convert(stored.as_chunks().0, params, values, |x, params| {
+            real(i16::from_le_bytes(x).into(), params)
+        }),
+        (false, false) => convert(stored.as_chunks().0, params, values, |x, params| {
+            real(u16::from_le_bytes(x).into(), params)
+        }),
     }
 }
 
 fn convert<A: Copy + Sync, B: Send>(
     input: &[A],
-    grids: Grids,
+    params: RunParams,
     output: &mut [B],
-    function: impl Fn(A, Grid) -> B + Copy + Sync,
+    function: impl Fn(A, Params) -> B + Copy + Sync,
 ) {
-    for_rows(output, grids.run, grids.run, &|first, output| {
+    for_rows(output, params.run, params.run, &|first, output| {
         vectorized(
             #[inline(always)]
             // What the closure owns cannot be changed by its stores, and so stays in registers.
             move || {
-                let (function, run) = (function, grids.run);
-                let each = grids.each.iter().cycle().skip(first % grids.each.len());
-                for ((output, input), &grid) in
+                let (function, run) = (function, params.run);
+                let each = params.each.iter().cycle().skip(first % params.each.len());
+                for ((output, input), &params) in
                     output.chunks_mut(run).zip(input[first * run..].chunks(run)).zip(each)
                 {
-                    output.iter_mut().zip(input).for_each(|(y, &x)| *y = function(x, grid));
+                    output.iter_mut().zip(input).for_each(|(y, &x)| *y = function(x, params));
                 }
             },
         );

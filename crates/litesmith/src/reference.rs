@@ -44,7 +44,7 @@ fn tensorflow_ops() -> String {
     };
     format!(
         "## TensorFlow\n\nWith a builtin of the same meaning:\n\n{}\n\nLowered to other builtins, or dropped:\n\n{}\n\n\
-         Handled before lowering, as calls, variables, lists, grids or serving ops:\n\n{}\n",
+         Handled before lowering, as calls, variables, lists, fake quantization or serving ops:\n\n{}\n",
         listed(&ops, |def| def.twin.is_some()),
         listed(&ops, |def| def.twin.is_none() && is_lowered(def)),
         listed(&ops, |def| def.twin.is_none() && !is_lowered(def)),

@@ -5,7 +5,7 @@ use litesmith_kernels::quantize;
 use litesmith_kernels::statistics::Channels;
 use litesmith_tensor::{Granularity, Quantization, Tensor, f16};
 
-use crate::grid::{Format, Range};
+use crate::params::{Format, Range};
 
 /// Values of this size or more are masks or stand for infinity. They are left out of ranges.
 pub const EXTREME: f32 = 1e9;
@@ -18,7 +18,7 @@ pub fn range(tensor: &Tensor) -> Result<(Range, bool)> {
     Ok((Range::from((totals.min[0], totals.max[0])).union(Range::ZERO), has_extremes))
 }
 
-/// The grid of `format` that covers `weights`.
+/// The parameters of `format` that cover `weights`.
 pub fn fit(weights: &Tensor, format: Format, granularity: Granularity) -> Result<Quantization> {
     let (run, groups) = match granularity {
         Granularity::Axis(axis) if axis < weights.rank() => {
@@ -39,7 +39,7 @@ pub fn fit(weights: &Tensor, format: Format, granularity: Granularity) -> Result
     } else {
         Granularity::Tensor
     };
-    Ok(format.grids(&ranges.iter().map(|range| range.or_least(largest)).collect::<Vec<_>>(), granularity))
+    Ok(format.per_group(&ranges.iter().map(|range| range.or_least(largest)).collect::<Vec<_>>(), granularity))
 }
 
 /// Files hold the scales of blocks as float16, and XNNPACK keeps the eight leading bits of each.
@@ -69,14 +69,14 @@ fn fit_blocks(weights: &Tensor, bits: u32, size: usize) -> Result<Quantization> 
 const MIN_BLOCK_SCALE: f32 = 1.0 / (1 << 17) as f32;
 
 /// The stored integers for `real`, which are computed when they are read.
-pub fn stored(real: &Tensor, grid: &'static Quantization) -> Result<Tensor> {
-    grid.run_length(real.shape())?;
-    Ok(Tensor::deferred(grid.storage(), real.shape(), vec![real.clone()], |real| {
-        grid.quantize(&real[0].forced()?)
+pub fn stored(real: &Tensor, params: &'static Quantization) -> Result<Tensor> {
+    params.run_length(real.shape())?;
+    Ok(Tensor::deferred(params.storage(), real.shape(), vec![real.clone()], |real| {
+        params.quantize(&real[0].forced()?)
     })?)
 }
 
-/// The nearest values on `grid`.
-pub fn rounded(real: &Tensor, grid: &Quantization) -> Result<Tensor> {
-    Ok(grid.dequantize(&grid.quantize(&real.forced()?)?)?)
+/// The nearest values that `params` can hold.
+pub fn rounded(real: &Tensor, params: &Quantization) -> Result<Tensor> {
+    Ok(params.dequantize(&params.quantize(&real.forced()?)?)?)
 }

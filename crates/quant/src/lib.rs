@@ -4,11 +4,11 @@ mod analysis;
 mod calibration;
 mod constants;
 mod context;
-mod grid;
 mod groups;
 mod integer;
 mod layer;
 mod pairs;
+mod params;
 mod precision;
 mod quality;
 mod repair;
@@ -18,19 +18,19 @@ pub mod tf;
 mod weights;
 pub mod xla;
 
-pub use analysis::{Cause, Distribution, Harm, Loss, Scope, estimate_losses, harms, sharing_grid};
+pub use analysis::{Cause, Distribution, Harm, Loss, Scope, estimate_losses, harms, sharing_params};
 pub use calibration::{
     CHOOSE_RANGES, Calibrator, ChooseRanges, Detail, PLAN_PRECISION, PlanPrecision, Provenance, Statistics,
     computes_in_float, has_state,
 };
 pub use context::Context;
-pub use grid::Range;
 pub use integer::{
-    ADAPT_TRAINED_GRIDS, AVOID_INEXACT_KERNELS, AvoidInexactKernels, DEFAULT_QUANT, DefaultQuant,
+    ADAPT_TRAINED_PARAMS, AVOID_INEXACT_KERNELS, AvoidInexactKernels, DEFAULT_QUANT, DefaultQuant,
     IMPORT_STATS, ImportStats, MODIFY_IO_NODES, Marks, ModifyIo, POST_QUANTIZE, PREPARE_QUANTIZE,
     PostQuantize, PrepareQuantize, QUANTIZE_OPS, QuantizeOps, REMOVE_QDQ, mark_lstm_loops,
 };
 use litesmith_ir::Dialect;
+pub use params::Range;
 pub use precision::{Precision, Scales, has_kernel, is_layer};
 pub use quality::{OutputKind, Quality, Quantity};
 pub use repair::{

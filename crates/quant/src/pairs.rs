@@ -1,4 +1,4 @@
-//! Pairs of `tfl.quantize` and `tfl.dequantize`, which mark a float value with the grid that it will lie on.
+//! Pairs of `tfl.quantize` and `tfl.dequantize`, which mark a float value with its scale and zero point.
 //! What reads pairs also reads those of the `quantization` dialect, which mark StableHLO.
 
 use litesmith_ir::rewrite::Rewriter;
@@ -51,8 +51,8 @@ pub fn source(module: &Module, value: Value) -> Option<Value> {
     Some(module.operand(op, 0)).filter(|&source| module.ty(source).quantization().is_some())
 }
 
-/// The grid that `value` comes from.
-pub fn grid_before(module: &Module, value: Value) -> Option<&'static Quantization> {
+/// The parameters that `value` comes from.
+pub fn params_before(module: &Module, value: Value) -> Option<&'static Quantization> {
     module.ty(source(module, value)?).quantization()
 }
 
@@ -61,8 +61,8 @@ pub fn sink(module: &Module, value: Value) -> Option<Op> {
     module.only_user(value).filter(|&op| is_quantize(module, op))
 }
 
-/// The grid that `value` goes to.
-pub fn grid_after(module: &Module, value: Value) -> Option<&'static Quantization> {
+/// The parameters that `value` goes to.
+pub fn params_after(module: &Module, value: Value) -> Option<&'static Quantization> {
     module.ty(module.result(sink(module, value)?)).quantization()
 }
 
@@ -86,12 +86,12 @@ pub fn after(module: &mut Module, value: Value) -> Rewriter<'_> {
     Rewriter::new(module, place, location)
 }
 
-pub fn quantized_type(module: &Module, value: Value, grid: Quantization) -> Type {
-    module.ty(value).with_element(Type::quantized(grid))
+pub fn quantized_type(module: &Module, value: Value, params: Quantization) -> Type {
+    module.ty(value).with_element(Type::quantized(params))
 }
 
-pub fn quantize(ir: &mut Rewriter, value: Value, grid: Quantization) -> Value {
-    let ty = quantized_type(ir, value, grid);
+pub fn quantize(ir: &mut Rewriter, value: Value, params: Quantization) -> Value {
+    let ty = quantized_type(ir, value, params);
     let op = ir.add_op(&QUANTIZE, &[value], &[ty], attrs!["qtype" => ty]);
     ir.result(op)
 }
@@ -103,8 +103,8 @@ pub fn dequantize(ir: &mut Rewriter, value: Value) -> Value {
 }
 
 /// `value` through a volatile pair.
-pub fn round(ir: &mut Rewriter, value: Value, grid: Quantization) -> Value {
-    let quantized = quantize(ir, value, grid);
+pub fn round(ir: &mut Rewriter, value: Value, params: Quantization) -> Value {
+    let quantized = quantize(ir, value, params);
     if let Some(op) = ir.defining_op(quantized) {
         ir.set_attr(op, VOLATILE, Attr::Unit);
     }
@@ -115,32 +115,32 @@ pub fn round(ir: &mut Rewriter, value: Value, grid: Quantization) -> Value {
 pub fn attach(
     module: &mut Module,
     value: Value,
-    grid: Quantization,
+    params: Quantization,
     chosen: impl Fn(&Module, Op) -> bool,
 ) -> Value {
     let uses: Vec<_> = module.uses(value).filter(|used| chosen(module, used.op)).collect();
-    let rounded = round(&mut after(module, value), value, grid);
+    let rounded = round(&mut after(module, value), value, params);
     uses.into_iter().for_each(|used| module.set_operand(used.op, used.index(), rounded));
     rounded
 }
 
 /// Puts a volatile pair in front of one operand, which gets its own copy of a shared constant.
-pub fn attach_to_operand(module: &mut Module, op: Op, index: usize, grid: Quantization) -> Value {
+pub fn attach_to_operand(module: &mut Module, op: Op, index: usize, params: Quantization) -> Value {
     let mut value = module.operand(op, index);
     if let Some(data) = float_constant(module, value).filter(|_| !module.has_one_use(value)) {
         value = after(module, value).make_constant(data);
     }
-    let rounded = round(&mut after(module, value), value, grid);
+    let rounded = round(&mut after(module, value), value, params);
     module.set_operand(op, index, rounded);
     rounded
 }
 
-/// Converts one operand, which has a grid, to another.
-pub fn convert_operand(module: &mut Module, op: Op, index: usize, grid: Quantization) {
+/// Converts one operand, which has a scale, to another.
+pub fn convert_operand(module: &mut Module, op: Op, index: usize, params: Quantization) {
     let value = module.operand(op, index);
     let Some(source) = source(module, value) else { return };
     let ir = &mut after(module, value);
-    let converted = quantize(ir, source, grid);
+    let converted = quantize(ir, source, params);
     let rounded = dequantize(ir, converted);
     module.set_operand(op, index, rounded);
     if let Some(old) = module.defining_op(value).filter(|&old| module.is_dead(old)) {
@@ -148,17 +148,17 @@ pub fn convert_operand(module: &mut Module, op: Op, index: usize, grid: Quantiza
     }
 }
 
-/// Gives the result of a `tfl.quantize` another grid.
-pub fn regrid(module: &mut Module, quantize: Op, grid: Quantization) {
+/// Gives the result of a `tfl.quantize` another scale.
+pub fn set_params(module: &mut Module, quantize: Op, params: Quantization) {
     let result = module.result(quantize);
-    let ty = quantized_type(module, result, grid);
+    let ty = quantized_type(module, result, params);
     module.set_type(result, ty);
     module.set_attr(quantize, "qtype", ty);
 }
 
 /// A constant of the quantized type `ty`.
 pub fn quantized_constant(ir: &mut Rewriter, ty: Type, stored: Tensor) -> Result<Value> {
-    let bits = ty.quantization().map_or(8, |grid| grid.bits);
+    let bits = ty.quantization().map_or(8, |params| params.bits);
     // MLIR spells the bits of unsigned levels as signless integers too.
     let stored = if stored.dtype().is_signed_integer() {
         stored

@@ -5,7 +5,7 @@ use litesmith_ir::{Module, Op, OpRef, Result, Value, attrs, ensure};
 use litesmith_tensor::Tensor;
 pub(crate) use litesmith_tfl::quantfork::STATS;
 
-use crate::grid::Range;
+use crate::params::Range;
 
 /// What a [`STATS`] op says: one range, or one for each index along an axis.
 pub(crate) fn ranges(op: OpRef) -> Result<(Vec<Range>, Option<usize>)> {

@@ -99,6 +99,6 @@ pub fn was_trained_for_integers(module: &Module) -> bool {
     let rounds = |name: &str| {
         name.starts_with("tf.FakeQuantWithMinMax") || name.starts_with("tf.QuantizeAndDequantize")
     };
-    let has_grids = |op| Family::of(module.def(op)).is_some() && module.op(op).is_quantized();
-    module.all_ops().into_iter().any(|op| rounds(module.def(op).name) || has_grids(op))
+    let has_params = |op| Family::of(module.def(op)).is_some() && module.op(op).is_quantized();
+    module.all_ops().into_iter().any(|op| rounds(module.def(op).name) || has_params(op))
 }

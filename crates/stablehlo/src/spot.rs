@@ -74,12 +74,12 @@ pub fn is_layer(module: &Module, op: Op) -> bool {
         && verify::shapes(module.op(op)).is_ok()
 }
 
-pub fn is_symmetric(grid: &Quantization) -> bool {
-    grid.zero_points.iter().all(|&zero| zero == 0)
+pub fn is_symmetric(params: &Quantization) -> bool {
+    params.zero_points.iter().all(|&zero| zero == 0)
 }
 
-/// The 32-bit grid on which the layer's sums lie, unless the scales of its operands vary within a sum.
-pub fn sums_grid(module: &Module, core: Op, [input, weights]: [&Quantization; 2]) -> Option<Quantization> {
+/// The 32-bit parameters of the layer's sums, unless the scales of its operands vary within a sum.
+pub fn sums_params(module: &Module, core: Op, [input, weights]: [&Quantization; 2]) -> Option<Quantization> {
     let granularity = match (input.granularity, weights.granularity) {
         (Granularity::Tensor, Granularity::Tensor) => Granularity::Tensor,
         (Granularity::Tensor, Granularity::Axis(axis)) => {

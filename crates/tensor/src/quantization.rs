@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use litesmith_kernels::quantize::{Grid, Grids, from_integers, to_integers};
+use litesmith_kernels::quantize::{Params, RunParams, from_integers, to_integers};
 
 use crate::{DType, Element, Error, Result, Tensor, with_element};
 
@@ -54,9 +54,9 @@ impl Quantization {
         let values = real.values::<f32>()?;
         let run = self.run_length(real.shape())?;
         if self.bits <= 16 {
-            let grids = Grids { run, each: &self.grids(), levels: [self.min as f32, self.max as f32] };
+            let params = RunParams { run, each: &self.params(), levels: [self.min as f32, self.max as f32] };
             return Tensor::build_bytes(self.storage(), real.shape(), |stored| {
-                to_integers(&values, grids, stored)
+                to_integers(&values, params, stored)
             });
         }
         // Float32 keeps the runtime's ties, but has too few digits for a bias.
@@ -79,11 +79,11 @@ impl Quantization {
             return self.dequantize(&stored.reinterpreted(self.storage(), stored.shape())?);
         }
         if self.bits <= 16 && stored.dtype() == self.storage() {
-            let (bytes, grids) = (
+            let (bytes, params) = (
                 stored.blob()?,
-                Grids { run, each: &self.grids(), levels: [self.min as f32, self.max as f32] },
+                RunParams { run, each: &self.params(), levels: [self.min as f32, self.max as f32] },
             );
-            return Tensor::build(stored.shape(), |real| from_integers(&bytes, self.signed, grids, real));
+            return Tensor::build(stored.shape(), |real| from_integers(&bytes, self.signed, params, real));
         }
         with_element!(stored.dtype(), T => {
             let values = stored.values::<T>()?;
@@ -120,9 +120,9 @@ impl Quantization {
         Ok(run.max(1))
     }
 
-    fn grids(&self) -> Vec<Grid> {
+    fn params(&self) -> Vec<Params> {
         self.parameters()
-            .map(|(scale, zero_point)| Grid { scale: scale as f32, zero_point: zero_point as f32 })
+            .map(|(scale, zero_point)| Params { scale: scale as f32, zero_point: zero_point as f32 })
             .collect()
     }
 

@@ -21,17 +21,17 @@ fn is_reversal(module: &Module, op: Op) -> bool {
     module.def(op).name == "tfl.reverse_v2"
 }
 
-/// The grid on which the result of a transpose, a reversal or a reshape lies, if its input lies on `grid`.
-pub fn moved_grid(module: &Module, op: Op, grid: &Quantization) -> Option<Quantization> {
-    let axis = match grid.granularity {
-        Granularity::Tensor => return Some(grid.clone()),
+/// The parameters of the result of a transpose, a reversal or a reshape, if its input has `params`.
+pub fn moved_params(module: &Module, op: Op, params: &Quantization) -> Option<Quantization> {
+    let axis = match params.granularity {
+        Granularity::Tensor => return Some(params.clone()),
         Granularity::Axis(axis) => axis,
         Granularity::Blocks(_) => return None,
     };
     if is_reversal(module, op) {
         let rank = module.ty(module.result(op)).rank().filter(|&rank| rank > 0)? as i64;
         let axes = module.constant(module.operand(op, 1))?.to_i64s().ok()?;
-        return axes.iter().all(|own| own.rem_euclid(rank) != axis as i64).then(|| grid.clone());
+        return axes.iter().all(|own| own.rem_euclid(rank) != axis as i64).then(|| params.clone());
     }
     if is_transpose(module, op) {
         let moved = module
@@ -40,7 +40,7 @@ pub fn moved_grid(module: &Module, op: Op, grid: &Quantization) -> Option<Quanti
             .ok()?
             .iter()
             .position(|&from| from == axis as i64)?;
-        return Some(Quantization { granularity: Granularity::Axis(moved), ..grid.clone() });
+        return Some(Quantization { granularity: Granularity::Axis(moved), ..params.clone() });
     }
     let dims = |value| Fact::of_type(module.ty(value)).shape.filter(|_| is_reshape(module, op));
     let (from, to) = (dims(module.operand(op, 0))?, dims(module.result(op))?);
@@ -50,8 +50,8 @@ pub fn moved_grid(module: &Module, op: Op, grid: &Quantization) -> Option<Quanti
         to[own].exact_div(from[axis]).known().filter(|_| Dim::product(&to[own + 1..]).is_same(inner))
     };
     let (moved, repeats) = (0..to.len()).find_map(|own| Some((own, usize::try_from(repeats(own)?).ok()?)))?;
-    let (scales, zero_points) = (grid.scales.repeat(repeats), grid.zero_points.repeat(repeats));
-    Some(Quantization { granularity: Granularity::Axis(moved), scales, zero_points, ..grid.clone() })
+    let (scales, zero_points) = (params.scales.repeat(repeats), params.zero_points.repeat(repeats));
+    Some(Quantization { granularity: Granularity::Axis(moved), scales, zero_points, ..params.clone() })
 }
 
 /// transpose(dequantize(quantize(w)))  =>  dequantize(quantize(transpose(w))), and likewise the others
@@ -65,10 +65,10 @@ fn move_rounded_constant(ir: &mut Rewriter, op: Op) -> Match {
     let moved = ir.op(op).meaning()?.eval(&operands)?.swap_remove(0);
     let ty = Type::static_tensor(DType::F32, moved.shape());
     expect(ty.shape_is_compatible_with(ir.ty(ir.result(op))))?;
-    let grid = moved_grid(ir, op, ir.ty(stored).quantization().or_skip()?)
+    let params = moved_params(ir, op, ir.ty(stored).quantization().or_skip()?)
         .or_miss("the axis of the scales is broken up")?;
     ir.constant_op = &PSEUDO_CONST;
-    let (constant, quantized) = (ir.make_constant(moved), ty.with_element(Type::quantized(grid)));
+    let (constant, quantized) = (ir.make_constant(moved), ty.with_element(Type::quantized(params)));
     let quantize = ir.add_op(&QUANTIZE, &[constant], &[quantized], attrs!["qtype" => quantized]);
     let stored = ir.result(quantize);
     let dequantize = ir.add_op(&DEQUANTIZE, &[stored], &[ty], attrs![]);

@@ -137,7 +137,7 @@ fn merge_leading_axes(ir: &mut Rewriter, op: Op) -> Match {
 /// The reduced axes become one, after a transpose if others lie between them.
 fn reduce_one_axis(ir: &mut Rewriter, op: Op) -> Match {
     let [input, axes] = ir.inputs(op)?;
-    let (shape, finds_position) = (fixed_shape(ir, input)?, ir.def(op).attr("keep_dims").is_none());
+    let (shape, finds_position) = (fixed_shape(ir, input)?, ir.view::<ReduceOp>(op).is_err());
     let named = named_axes(ir, axes, shape.len())?;
     let (mut order, mut first): (Vec<_>, _) = ((0..shape.len()).collect(), *named.first().or_skip()?);
     if finds_position || named.last() != Some(&(first + named.len() - 1)) {
@@ -165,13 +165,13 @@ fn merge_other_axes(ir: &mut Rewriter, op: Op) -> Match {
         let shape = ir.shape(operands[0])?;
         rebuild(ir, op, &operands, shape)?
     } else if def == &GATHER {
-        require(ir.op(op).int("batch_dims")? == 0, "it has a batch of indices")?;
+        require(ir.view::<GatherOp>(op)?.batch_dims == 0, "it has a batch of indices")?;
         let (axis, len) = (axis_attr(ir, op, rank)?, count(fixed_shape(ir, operands[1])?));
         let (table, narrow) = (view(ir, operands[0], axis)?, cast(ir, operands[1], DType::I32)?);
         let indices = reshape(ir, narrow, &[len])?;
         gather(ir, table, MIDDLE, indices)?
     } else {
-        expect(activation_of(ir, op) == "NONE")?;
+        expect(activation_of(ir, op) == Fused::None)?;
         let axis = axis_attr(ir, op, rank)?;
         let parts = operands.iter().map(|&part| view(ir, part, axis)).collect::<Match<Vec<_>>>()?;
         concatenate(ir, &parts, MIDDLE)?
@@ -233,7 +233,9 @@ fn merge_batch_axes(ir: &mut Rewriter, op: Op) -> Match {
 
 /// The input of a dense layer as rows of its weights' depth, and the number of its outputs.
 pub(super) fn dense_rows(ir: &Rewriter, op: Op) -> Match<[i64; 3]> {
-    let &[outputs, depth] = fixed_shape(ir, ir.operand(op, 1))? else { return Err(Miss::OTHER_PATTERN) };
+    let &[outputs, depth] = fixed_shape(ir, ir.view::<FullyConnectedOp>(op)?.filter)? else {
+        return Err(Miss::OTHER_PATTERN);
+    };
     let elements = count(ir.shape(ir.operand(op, 0))?);
     expect(ir.results(op).len() == 1)?;
     Ok([if elements == DYNAMIC { DYNAMIC } else { elements / depth }, depth, outputs])

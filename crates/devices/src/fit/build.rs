@@ -65,7 +65,7 @@ pub(super) fn whole(shape: &[i64]) -> Vec<Span> {
 pub(super) fn spans_of(ir: &Rewriter, op: Op) -> Match<Vec<Span>> {
     let result = fixed_shape(ir, ir.result(op))?;
     if ir.is(op, &SLICE) {
-        let starts = ir.ints(ir.operand(op, 1))?;
+        let starts = ir.ints(ir.view::<SliceOp>(op)?.begin)?;
         expect(starts.len() == result.len())?;
         return Ok(starts.into_iter().zip(result).map(|(start, &len)| [start, 1, len]).collect());
     }
@@ -138,7 +138,7 @@ pub(super) fn shuffle(ir: &mut Rewriter, value: Value, shape: &[i64], order: &[u
 pub(super) fn filled(ir: &mut Rewriter, like: Value, shape: &[i64], number: f64) -> Match<Value> {
     let ty = ir.ty(like).with_shape(shape);
     let element = match ty.quantization() {
-        Some(grid) => grid.quantize(&Tensor::scalar(number as f32))?,
+        Some(params) => params.quantize(&Tensor::scalar(number as f32))?,
         None => Tensor::from_f64s(ty.dtype().or_skip()?, &[], &[number])?,
     };
     Ok(make_typed_constant(ir, element.splat_to(&sizes(shape)?)?, ty))
@@ -155,7 +155,7 @@ pub(super) fn cast(ir: &mut Rewriter, value: Value, to: DType) -> Match<Value> {
     }
 }
 
-/// Rounds floats, or quantized values, to the grid of `like`.
+/// Rounds floats, or quantized values, to the scale of `like`.
 pub(super) fn quantize(ir: &mut Rewriter, value: Value, like: Type) -> Match<Value> {
     let ty = ir.ty(value).with_element(like.element());
     if ty == ir.ty(value) { Ok(value) } else { ir.build_as(&QUANTIZE, &[value], attrs!["qtype" => ty], ty) }

@@ -79,7 +79,7 @@ fn multiply_out(ir: &mut Rewriter, op: Op) -> Match {
 
 /// softmax(x) {beta}  =>  softmax(x * beta)
 fn scale_beforehand(ir: &mut Rewriter, op: Op) -> Match {
-    let (x, beta) = (plain_input(ir, op)?, ir.op(op).float("beta")?);
+    let (x, beta) = (plain_input(ir, op)?, ir.view::<SoftmaxOp>(op)?.beta);
     expect(beta != 1.0)?;
     let scaled = by_number(ir, &MUL, x, beta)?;
     ir.replace_with(op, &SOFTMAX, &[scaled], attrs![])
@@ -88,10 +88,10 @@ fn scale_beforehand(ir: &mut Rewriter, op: Op) -> Match {
 fn clamp(ir: &mut Rewriter, mut value: Value, function: Unary) -> Match<Value> {
     let bounds = function.clamp().or_skip()?;
     for (def, bound) in [(&MAXIMUM, bounds.min), (&MINIMUM, bounds.max)] {
-        // A grid that ends at the bound clamps by itself.
-        let is_saturated = ir.ty(value).quantization().is_some_and(|grid| {
-            let level = (f64::from(bound) / grid.scales[0]).round() + grid.zero_points[0] as f64;
-            if def == &MAXIMUM { level <= grid.min as f64 } else { level >= grid.max as f64 }
+        // A range that ends at the bound clamps by itself.
+        let is_saturated = ir.ty(value).quantization().is_some_and(|params| {
+            let level = (f64::from(bound) / params.scales[0]).round() + params.zero_points[0] as f64;
+            if def == &MAXIMUM { level <= params.min as f64 } else { level >= params.max as f64 }
         });
         if bound.is_finite() && !is_saturated {
             value = by_number(ir, def, value, bound.into())?;
@@ -101,15 +101,15 @@ fn clamp(ir: &mut Rewriter, mut value: Value, function: Unary) -> Match<Value> {
 }
 
 fn activate_afterwards(ir: &mut Rewriter, op: Op) -> Match {
-    let function = Activation::from_name(activation_of(ir, op))?.0.or_skip()?;
+    let function = Activation::from_name(activation_of(ir, op).name())?.0.or_skip()?;
     let (operands, shape) = (ir.operands(op).to_vec(), ir.shape(ir.result(op))?);
-    ir.set_attr(op, ACTIVATION, "NONE");
+    ir.set_attr(op, ACTIVATION, Fused::None);
     let bare = rebuild(ir, op, &operands, shape)?;
     let clamped = clamp(ir, bare, function)?;
     ir.replace(op, clamped)
 }
 
-/// relu6(x)  =>  minimum(maximum(x, 0), 6), on the result's grid
+/// relu6(x)  =>  minimum(maximum(x, 0), 6), on the result's scale
 fn clamp_by_extremes(ir: &mut Rewriter, op: Op) -> Match {
     let functions =
         [(&RELU6, Unary::Relu6), (&RELU_N1_TO_1, Unary::ReluN1To1), (&RELU_0_TO_1, Unary::Relu0To1)];
@@ -135,7 +135,7 @@ fn expand_gelu(ir: &mut Rewriter, op: Op) -> Match {
     /// Past this square the logistic is saturated, and the fit no longer holds.
     const LARGEST_SQUARE: f64 = 36.0;
     let (x, slope) = (plain_input(ir, op)?, 2.0 * FRAC_2_PI.sqrt());
-    let coefficients = if ir.op(op).bool("approximate")? { &[slope * 0.044715, slope] } else { EXACT };
+    let coefficients = if ir.view::<GeluOp>(op)?.approximate { &[slope * 0.044715, slope] } else { EXACT };
     let square = apply(ir, &MUL, &[x, x])?;
     let square = by_number(ir, &MINIMUM, square, LARGEST_SQUARE)?;
     let mut odds = by_number(ir, &MUL, square, coefficients[0])?;
@@ -151,7 +151,7 @@ fn expand_gelu(ir: &mut Rewriter, op: Op) -> Match {
 fn expand_hard_swish(ir: &mut Rewriter, op: Op) -> Match {
     let x = plain_input(ir, op)?;
     let three = filled(ir, x, &[], 3.0)?;
-    let ramp = ir.build(&ADD, &[x, three], attrs![ACTIVATION => "RELU6"])?;
+    let ramp = ir.build(&ADD, &[x, three], attrs![ACTIVATION => Fused::Relu6])?;
     let gate = by_number(ir, &MUL, ramp, 1.0 / 6.0)?;
     ir.replace_with(op, &MUL, &[x, gate], attrs![])
 }

@@ -26,12 +26,14 @@ struct Slide {
 
 impl Slide {
     fn all(ir: &Rewriter, op: Op) -> Match<Vec<Self>> {
-        let (own, shape) = (ir.op(op), fixed_shape(ir, ir.operand(op, 0))?);
-        let taps = match ir.operands(op).get(1) {
-            Some(&filter) => fixed_shape(ir, filter)?[usize::from(!ir.is(op, &CONV_3D))..].to_vec(),
-            None => vec![own.int("filter_height")?, own.int("filter_width")?],
+        let (window, shape) = (window(ir.op(op))?, fixed_shape(ir, ir.operand(op, 0))?);
+        let taps = match ir.view::<PoolOp>(op) {
+            Ok(pool) => vec![pool.filter_height, pool.filter_width],
+            Err(_) => {
+                fixed_shape(ir, ir.view::<ConvOp>(op)?.filter)?[usize::from(!ir.is(op, &CONV_3D))..].to_vec()
+            }
         };
-        let (window, is_padded) = (window(own)?, own.str("padding")? == "SAME");
+        let is_padded = window.padding == Padding::Same;
         let slide = |(axis, &stride): (usize, &i64)| {
             let reach = (taps[axis] - 1) * window.dilations.get(axis).unwrap_or(&1) + 1;
             Self { size: shape[axis + 1], reach, stride, is_padded }
@@ -59,11 +61,12 @@ fn pad_by_joining(ir: &mut Rewriter, op: Op) -> Match {
     require(!is_pool || amounts.iter().all(|&own| own == [0; 2]), "a pool does not pad with zeros")?;
     match ir.producer(input, &PAD) {
         Ok(pad) => {
-            let explicit = ir.ints(ir.operand(pad, 1))?;
+            let pad: PadOp = ir.view(pad)?;
+            let explicit = ir.ints(pad.paddings)?;
             amounts.as_flattened_mut().iter_mut().zip(explicit).for_each(|(amount, more)| *amount += more);
-            input = ir.operand(pad, 0);
+            input = pad.input;
         }
-        Err(_) => expect(ir.op(op).str("padding")? == "SAME")?,
+        Err(_) => expect(window(ir.op(op))?.padding == Padding::Same)?,
     }
     for (axis, sides) in amounts.into_iter().enumerate() {
         let shape = fixed_shape(ir, input)?;
@@ -96,8 +99,8 @@ fn stride_by_slicing(ir: &mut Rewriter, op: Op) -> Match {
 
 /// A depthwise convolution with a multiplier is a plain one on copies of each channel.
 fn repeat_channels(ir: &mut Rewriter, op: Op) -> Match {
-    let input = ir.operand(op, 0);
-    let (shape, outputs) = (fixed_shape(ir, input)?, fixed_shape(ir, ir.operand(op, 1))?[3]);
+    let ConvOp { input, filter, .. } = ir.view(op)?;
+    let (shape, outputs) = (fixed_shape(ir, input)?, fixed_shape(ir, filter)?[3]);
     expect(outputs > shape[3])?;
     let elements = reshape(ir, input, &[1, count(&shape[..3]), shape[3], 1])?;
     let copies = tile(ir, elements, &[1, 1, 1, outputs / shape[3]])?;
@@ -115,7 +118,7 @@ fn convolve_plane_by_plane(ir: &mut Rewriter, op: Op) -> Match {
     else {
         return Err(Miss::OTHER_PATTERN);
     };
-    let (slides, dilation) = (Slide::all(ir, op)?, ir.op(op).int("dilation_d_factor")?);
+    let (slides, dilation) = (Slide::all(ir, op)?, window(ir.op(op))?.dilations[0]);
     let padded =
         pad(ir, input, &paddings_of(&slides[..1]).into_iter().chain([[0; 2]; 2]).collect::<Vec<_>>())?;
     let under = |tap| slice_axis(ir, padded, 1, [tap * dilation, slides[0].stride, planes]);
@@ -133,9 +136,10 @@ fn convolve_plane_by_plane(ir: &mut Rewriter, op: Op) -> Match {
 
 /// batch_matmul(x, y) {adj_y}  =>  batch_matmul(x, transpose(y))
 fn transpose_beforehand(ir: &mut Rewriter, op: Op) -> Match {
-    expect(ir.op(op).bool("adj_x")? || ir.op(op).bool("adj_y")?)?;
-    for (index, name) in ["adj_x", "adj_y"].into_iter().enumerate() {
-        if ir.op(op).bool(name)? {
+    let BatchMatMulOp { adj_x, adj_y, .. } = ir.view(op)?;
+    expect(adj_x || adj_y)?;
+    for (index, (name, is_set)) in [("adj_x", adj_x), ("adj_y", adj_y)].into_iter().enumerate() {
+        if is_set {
             let operand = ir.operand(op, index);
             let order = swapping_last_two(ir.shape(operand)?.len());
             let moved = transpose(ir, operand, &order)?;
@@ -151,7 +155,8 @@ fn dense_as_convolution(ir: &mut Rewriter, op: Op) -> Match {
     let ([input, weights, bias], [rows, depth, outputs]) = (ir.inputs(op)?, dense_rows(ir, op)?);
     let ty = ir.ty(weights);
     expect(
-        class_of(ty) == QI8 && ty.quantization().is_some_and(|grid| grid.scales.len() == outputs as usize),
+        class_of(ty) == QI8
+            && ty.quantization().is_some_and(|params| params.scales.len() == outputs as usize),
     )?;
     expect(ir.op(op).str("weights_format")? == "DEFAULT")?;
     let shape = [outputs, 1, 1, depth];

@@ -16,12 +16,9 @@ use litesmith_ir::rewrite::{Driver, Match, Miss, Rewrite, Rewriter};
 use litesmith_ir::{Attrs, Config, Module, Op, Pass, Place, Result, Session, Value, ValueMap};
 use litesmith_tensor::DType;
 use litesmith_tfl::ops::{BROADCAST_TO, RESHAPE, YIELD};
-use litesmith_tfl::passes::RESHAPES;
+use litesmith_tfl::passes::{RESHAPES, SQUEEZING};
 
 use crate::runtime::{Device, Goal, Runtime, is_operator, operators};
-
-/// A microcontroller's concatenation takes this many tensors.
-pub(crate) const MAX_PARTS: usize = 10;
 
 /// The first few keep each element's arithmetic, so they may come before quantization. The last change types.
 const REWRITES: &[&[Rewrite]] = &[
@@ -30,11 +27,12 @@ const REWRITES: &[&[Rewrite]] = &[
     layers::REWRITES,
     movement::REWRITES,
     axes::REWRITES,
+    SQUEEZING,
     formulas::QUANTIZABLE,
     formulas::REWRITES,
     types::REWRITES,
 ];
-const QUANTIZABLE_LISTS: usize = 6;
+const QUANTIZABLE_LISTS: usize = 7;
 
 pub static FIT_TO_TARGET: Pass<Runtime> = Pass {
     rewrites: REWRITES,

@@ -1,8 +1,8 @@
 //! Ops that move elements, in terms of others that do.
 
 use litesmith_ops::movement::data;
+use litesmith_tfl::ops::limits::micro::MAX_PARTS;
 
-use super::MAX_PARTS;
 use super::axes::axis_by_axis;
 use super::build::*;
 
@@ -45,7 +45,7 @@ fn pack_by_joining(ir: &mut Rewriter, op: Op) -> Match {
 
 fn join_in_groups(ir: &mut Rewriter, op: Op) -> Match {
     let mut parts = ir.operands(op).to_vec();
-    expect(parts.len() > MAX_PARTS && activation_of(ir, op) == "NONE")?;
+    expect(parts.len() > MAX_PARTS && activation_of(ir, op) == Fused::None)?;
     let axis = axis_attr(ir, op, ir.shape(ir.result(op))?.len())?;
     while parts.len() > 1 {
         parts = parts.chunks(MAX_PARTS).map(|group| concatenate(ir, group, axis)).collect::<Match<_>>()?;
@@ -81,7 +81,7 @@ fn resolve_slice_masks(ir: &mut Rewriter, op: Op) -> Match {
 
 /// Replaces a tile by `repeat` for each axis, which gets the number of copies.
 fn tile_with(ir: &mut Rewriter, op: Op, repeat: fn(&mut Rewriter, Value, i64) -> Match<Value>) -> Match {
-    let (multiples, sizes) = (ir.ints(ir.operand(op, 1))?, fixed_shape(ir, ir.result(op))?);
+    let (multiples, sizes) = (ir.ints(ir.view::<TileOp>(op)?.multiples)?, fixed_shape(ir, ir.result(op))?);
     expect(multiples.len() == sizes.len())?;
     axis_by_axis(ir, op, sizes, |ir, image, axis| repeat(ir, image, multiples[axis]))
 }
@@ -175,7 +175,7 @@ fn use_gather(ir: &mut Rewriter, op: Op) -> Match {
 /// Each run of neighbours among constant indices is a slice.
 fn gather_by_slicing(ir: &mut Rewriter, op: Op) -> Match {
     let [table, indices] = ir.inputs(op)?;
-    expect(ir.op(op).int("batch_dims")? == 0)?;
+    expect(ir.view::<GatherOp>(op)?.batch_dims == 0)?;
     let (indices, shape) = (ir.ints(indices)?, fixed_shape(ir, table)?);
     let axis = axis_attr(ir, op, shape.len())?;
     expect(!indices.is_empty() && indices.iter().all(|index| (0..shape[axis]).contains(index)))?;
@@ -189,7 +189,7 @@ fn gather_by_slicing(ir: &mut Rewriter, op: Op) -> Match {
 
 /// Both directions swap a block's rows with the columns of blocks.
 fn shuffle_depth(ir: &mut Rewriter, op: Op) -> Match {
-    let (input, block) = (ir.operand(op, 0), ir.op(op).int("block_size")?);
+    let BlockOp { input, block_size: block } = ir.view(op)?;
     let &[batch, height, width, depth] = fixed_shape(ir, input)? else { return Err(Miss::OTHER_PATTERN) };
     let shape = match ir.is(op, &SPACE_TO_DEPTH) {
         true => [batch * height / block, block, width / block, block * depth],

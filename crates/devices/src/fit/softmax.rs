@@ -14,7 +14,7 @@ fn wide_probabilities() -> Type {
 /// softmax(x)  =>  quantize(softmax(x) in 16 bits)
 fn widen_probabilities(ir: &mut Rewriter, op: Op) -> Match {
     let (logits, narrow) = (ir.operand(op, 0), ir.ty(ir.result(op)));
-    let is_int8 = |ty: Type| ty.quantization().is_some_and(|grid| grid.storage() == DType::I8);
+    let is_int8 = |ty: Type| ty.quantization().is_some_and(|params| params.storage() == DType::I8);
     expect(is_int8(ir.ty(logits)) && is_int8(narrow))?;
     let attrs = ir.attrs(op).clone();
     let wide = ir.build_as(&SOFTMAX, &[logits], attrs, narrow.with_element(wide_probabilities()))?;

@@ -97,10 +97,10 @@ fn compute_in_float(ir: &mut Rewriter, op: Op) -> Match {
 
 /// `quantize` overflows on a value such as `log(0)`, where the integer kernel saturates.
 fn clamp_and_quantize(ir: &mut Rewriter, value: Value, ty: Type) -> Match<Value> {
-    let grid = ty.quantization().or_skip()?;
+    let params = ty.quantization().or_skip()?;
     let is_log = ir.producer(value, &LOG).is_ok();
-    let (def, level) = if is_log { (&MAXIMUM, grid.min) } else { (&MINIMUM, grid.max) };
-    let bound = ir.make_scalar(DType::F32, (level - grid.zero_points[0]) as f64 * grid.scales[0])?;
+    let (def, level) = if is_log { (&MAXIMUM, params.min) } else { (&MINIMUM, params.max) };
+    let bound = ir.make_scalar(DType::F32, (level - params.zero_points[0]) as f64 * params.scales[0])?;
     let clamped = ir.build(def, &[value, bound], attrs![])?;
     quantize(ir, clamped, ty)
 }

@@ -5,6 +5,7 @@ mod axis_rule;
 mod port;
 mod quant_rule;
 pub mod types;
+mod view;
 
 use std::any::Any;
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -14,6 +15,7 @@ pub use axis_rule::AxisRule;
 pub use port::{Arity, Port, assign_ports, port};
 pub use quant_rule::{FixedRange, QuantRule};
 use rustc_hash::FxHashMap;
+pub use view::{FromAttr, View};
 
 use crate::eval::{Control, Planner};
 use crate::rewrite::Formula;

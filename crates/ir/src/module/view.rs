@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use litesmith_tensor::Tensor;
 
 use super::{Module, Op, Value};
-use crate::def::Literal;
+use crate::def::{Literal, View};
 use crate::{Attr, Error, Meaning, OpDef, Result, Type, error};
 
 #[derive(Clone, Copy)]
@@ -67,6 +67,11 @@ impl<'m> OpRef<'m> {
     pub fn means<T: Meaning>(self) -> Option<T> {
         let meaning: Box<dyn std::any::Any> = self.meaning().ok()?;
         meaning.downcast().ok().map(|meaning| *meaning)
+    }
+
+    /// Its operands and attributes by name, if it is an op of that view.
+    pub fn view<V: View>(self) -> Option<V> {
+        V::of(self)
     }
 
     /// The attribute as it is set, without the row's default.

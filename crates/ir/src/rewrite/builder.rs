@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use litesmith_tensor::{DType, Tensor};
 
 use super::{Match, Miss, OrMiss};
+use crate::def::View;
 use crate::dialects::arith;
 use crate::infer::fold;
 use crate::{Attrs, Fact, Location, Module, Op, OpDef, Place, Type, Value, attrs, verify};
@@ -59,6 +60,15 @@ impl<'m> Rewriter<'m> {
     /// The `def` op that gives `value`.
     pub fn producer(&self, value: Value, def: &OpDef) -> Match<Op> {
         self.defining_op(value).filter(|&op| self.is(op, def)).or_skip()
+    }
+
+    pub fn view<V: View>(&self, op: Op) -> Match<V> {
+        V::of(self.op(op)).or_skip()
+    }
+
+    /// The view of the op that gives `value`.
+    pub fn view_of_producer<V: View>(&self, value: Value) -> Match<V> {
+        self.view(self.defining_op(value).or_skip()?)
     }
 
     /// The op's first `N` operands.

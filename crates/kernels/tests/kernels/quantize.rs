@@ -1,4 +1,4 @@
-use litesmith_kernels::quantize::{self, Grid, Grids};
+use litesmith_kernels::quantize::{self, Params, RunParams};
 use litesmith_kernels::rounding::{Feedback, Row};
 use litesmith_kernels::statistics::{self, Channels};
 use litesmith_kernels::{convert, portably};
@@ -9,9 +9,9 @@ use crate::{assert_close, noise};
 fn ranges_and_levels_follow_their_groups() {
     let values = [0.5, -2.5, 7.0, 300.0, 1.5, 0.0, -400.0, 2.0];
     assert_eq!(quantize::ranges(&values, 2, 2), [(-2.5, 1.5), (-400.0, 300.0)]);
-    let (grids, mut stored) =
-        ([Grid { scale: 1.0, zero_point: 0.0 }, Grid { scale: 2.0, zero_point: 3.0 }], [0; 8]);
-    quantize::to_integers(&values, Grids { run: 2, each: &grids, levels: [-127.0, 127.0] }, &mut stored);
+    let (params, mut stored) =
+        ([Params { scale: 1.0, zero_point: 0.0 }, Params { scale: 2.0, zero_point: 3.0 }], [0; 8]);
+    quantize::to_integers(&values, RunParams { run: 2, each: &params, levels: [-127.0, 127.0] }, &mut stored);
     assert_eq!(stored.map(|byte| byte as i8), [1, -3, 7, 127, 2, 0, -127, 4]);
 }
 
@@ -19,10 +19,10 @@ fn ranges_and_levels_follow_their_groups() {
 fn rounding_is_that_of_the_standard_library() {
     let near = |x: f32| [x.next_down(), x, x.next_up()];
     let values: Vec<f32> = (-600..600).flat_map(|n| near(n as f32 / 2.0)).chain([1e30, -1e30]).collect();
-    let (each, mut stored) = ([Grid { scale: 1.0, zero_point: 0.0 }], vec![0; 2 * values.len()]);
+    let (each, mut stored) = ([Params { scale: 1.0, zero_point: 0.0 }], vec![0; 2 * values.len()]);
     quantize::to_integers(
         &values,
-        Grids { run: values.len(), each: &each, levels: [-32768.0, 32767.0] },
+        RunParams { run: values.len(), each: &each, levels: [-32768.0, 32767.0] },
         &mut stored,
     );
     assert!(stored.iter().copied().eq(values.iter().flat_map(|x| (x.round() as i16).to_le_bytes())));

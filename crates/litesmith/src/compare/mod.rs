@@ -262,7 +262,7 @@ fn constant_bytes(module: &Module, op: Op) -> usize {
             module
                 .ty(value)
                 .quantization()
-                .map_or(data.byte_len(), |grid| data.len() * grid.bits as usize / 8),
+                .map_or(data.byte_len(), |params| data.len() * params.bits as usize / 8),
         )
     };
     module.operands(op).iter().filter_map(stored).sum()

@@ -99,15 +99,15 @@ pub(crate) fn size_on_disk(model: &Path) -> u64 {
 }
 
 fn tensor_info((position, endpoint): (usize, &Endpoint)) -> TensorInfo {
-    let (ty, grid) = (endpoint.ty, endpoint.ty.quantization());
+    let (ty, params) = (endpoint.ty, endpoint.ty.quantization());
     TensorInfo {
         name: endpoint.name(position),
         dtype: ty.storage().map_or_else(|| ty.element().to_string(), |dtype| dtype.to_string()),
         shape: ty
             .shape()
             .map(|dims| dims.iter().map(|&dim| (dim != DYNAMIC).then_some(dim as u64)).collect()),
-        scale: grid.and_then(|grid| grid.scales.first().copied()),
-        zero_point: grid.and_then(|grid| grid.zero_points.first().copied()),
+        scale: params.and_then(|params| params.scales.first().copied()),
+        zero_point: params.and_then(|params| params.zero_points.first().copied()),
     }
 }
 
@@ -120,9 +120,9 @@ impl Inspection {
             } else if let Some((&value, data)) =
                 module.results(op).first().and_then(|value| Some((value, module.constant(*value)?)))
             {
-                let (name, bytes) = match module.ty(value).quantization().filter(|grid| grid.bits < 8) {
-                    Some(grid) => {
-                        (format!("int{}", grid.bits), (data.len() * grid.bits as usize).div_ceil(8))
+                let (name, bytes) = match module.ty(value).quantization().filter(|params| params.bits < 8) {
+                    Some(params) => {
+                        (format!("int{}", params.bits), (data.len() * params.bits as usize).div_ceil(8))
                     }
                     None => (data.dtype().to_string(), data.byte_len()),
                 };

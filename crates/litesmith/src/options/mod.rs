@@ -58,7 +58,7 @@ pub struct Selection {
     pub tags: Vec<String>,
     /// The inputs and outputs that come first, in this order. A SavedModel's are otherwise sorted by name.
     pub order: Vec<String>,
-    /// The 8-bit grids that `tflite_convert`'s flags give to inputs.
+    /// The 8-bit scales that `tflite_convert`'s flags give to inputs.
     #[doc(hidden)]
     pub input_ranges: Vec<(String, (f32, f32))>,
 }

@@ -27,7 +27,7 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     pipeline.add(&[&MERGE_SIGNATURES]);
     pipeline.extend(lowering::build(source, destination, widening(source, plan, quantization)).steps);
     // Optimization can fold a batch norm only into symmetric weights.
-    pipeline.extend(quant::was_trained_for_integers(source).then(|| quant::ADAPT_TRAINED_GRIDS.step()));
+    pipeline.extend(quant::was_trained_for_integers(source).then(|| quant::ADAPT_TRAINED_PARAMS.step()));
     pipeline.extend(tfl::optimization().steps);
 
     let mut quantizing = quantization.tflite_steps(source)?;

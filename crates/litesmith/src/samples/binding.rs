@@ -140,7 +140,7 @@ fn check_type(name: &str, array: &Array, input: Type) -> Result<()> {
 /// A sample in the input's own type.
 pub(super) fn adapt(sample: Tensor, input: Type) -> Result<Tensor> {
     match (input.quantization(), input.storage()) {
-        (Some(grid), _) if sample.dtype().is_float() => Ok(grid.quantize(&cast(&sample, DType::F32)?)?),
+        (Some(params), _) if sample.dtype().is_float() => Ok(params.quantize(&cast(&sample, DType::F32)?)?),
         (_, Some(wanted)) if wanted != sample.dtype() => {
             let converted = cast(&sample, wanted)?;
             ensure!(

@@ -47,7 +47,7 @@ pub(crate) fn inputs(signature: &Signature, sizes: [usize; 2], seed: u64) -> Res
             input.name(position)
         );
         let mut value = || match input.ty.quantization() {
-            Some(grid) => random.i64(grid.min..=grid.max) as f64,
+            Some(params) => random.i64(params.min..=params.max) as f64,
             None if dtype.is_float() || dtype.is_complex() => random.f64() * 2.0 - 1.0,
             None => f64::from(random.bool()),
         };

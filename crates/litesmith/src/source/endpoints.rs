@@ -60,7 +60,7 @@ pub(super) fn rewrite(module: &mut Module, signature: &Signature) {
     signature.write(module);
 }
 
-/// Gives a float input an 8-bit grid, as if it had been trained so. An empty name stands for the only input.
+/// Gives a float input 8-bit parameters, as if it had been trained so. An empty name stands for the only input.
 pub(super) fn set_range(module: &mut Module, name: &str, (min, max): (f32, f32)) -> Result<()> {
     ensure!(
         min <= 0.0 && max >= 0.0 && min < max && (max - min).is_finite(),

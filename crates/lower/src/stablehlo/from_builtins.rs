@@ -95,7 +95,7 @@ fn copy_as_region(module: &mut Module, op: Op, body: Block, registry: &Registry)
     for inner in module.ops_in(body).collect::<Vec<_>>() {
         let copy = module.clone_op(inner, Place::End(block), &mut map);
         let name = match module.def(copy).name.trim_start_matches("tfl.") {
-            _ if module.op(copy).str("fused_activation_function").is_ok_and(|name| name != "NONE") => None,
+            _ if tfl::Fused::of(module.op(copy)) != tfl::Fused::None => None,
             "mul" => Some("multiply"),
             name @ ("add" | "maximum" | "minimum") => Some(name),
             name => name.strip_prefix("stablehlo_").or(name.strip_prefix("logical_")),

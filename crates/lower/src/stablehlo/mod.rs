@@ -27,7 +27,7 @@ use litesmith_ir::{Config, Module, Op, Pass, Pipeline, Result, Session, rewrites
 use litesmith_stablehlo::ops::*;
 use litesmith_stablehlo::passes::{self, as_stablehlo};
 use litesmith_tfl::passes::GELU_REWRITES;
-pub use quantized::{EXPOSE_GRIDS, LOWER_QUANTIZED};
+pub use quantized::{EXPOSE_PARAMS, LOWER_QUANTIZED};
 pub use random::{LEGALIZE_RANDOM, LegalizeRandom};
 
 pub(crate) use self::control::repeat;
@@ -54,7 +54,7 @@ pub fn lowering(nan: NanHandling) -> Pipeline {
     let mut pipeline = Pipeline::of(&[&INLINE, &passes::FLATTEN_TUPLES]);
     // Inference fails on an assertion that the shapes make false.
     pipeline.push(infer_shapes_strictly());
-    pipeline.add(&[&passes::DROP_SHAPE_ASSERTIONS, &CSE, &LOWER_QUANTIZED, &EXPOSE_GRIDS]);
+    pipeline.add(&[&passes::DROP_SHAPE_ASSERTIONS, &CSE, &LOWER_QUANTIZED, &EXPOSE_PARAMS]);
     pipeline.push(LEGALIZE_HLO.with(LegalizeHlo { strict: true, nan }));
     pipeline
 }

@@ -1,5 +1,5 @@
 //! The ops of quantization-aware training. Each gets a quantize and a dequantize op after it, which hold
-//! its grid for the quantizer, and is then lowered to what they leave undone.
+//! its scale for the quantizer, and is then lowered to what they leave undone.
 
 use litesmith_ir::rewrite::{Driver, Match, OrMiss, Rewrite, Rewriter, expect, require};
 use litesmith_ir::{Module, Op, OpDef, Pass, Place, Result, Session, Type, Value, attrs, rewrites};
@@ -9,14 +9,16 @@ use litesmith_tf::passes::PASS_THROUGH;
 use litesmith_tfl::ops as tfl;
 use litesmith_tfl::quantfork::{DCAST, QCAST};
 
-pub static TO_QUANT: Pass =
-    Pass::new("Put the signed grid of each fake quantization into quantfork casts", |module, _, session| {
-        add_grids(
+pub static TO_QUANT: Pass = Pass::new(
+    "Put the signed scale and zero point of each fake quantization into quantfork casts",
+    |module, _, session| {
+        add_params(
             module,
             Style { casts: [&QCAST, &DCAST], constant: &CONST, signed: true, exact: false },
             session,
         )
-    });
+    },
+);
 
 const NUDGED: &[&OpDef] = &[
     &FAKE_QUANT_WITH_MIN_MAX_ARGS,
@@ -39,13 +41,13 @@ pub(super) static LOWER: &[Rewrite] = rewrites![lower_fake_quant: [
     QUANTIZE_AND_DEQUANTIZE_V2, QUANTIZE_AND_DEQUANTIZE_V3, QUANTIZE_AND_DEQUANTIZE_V4,
 ]];
 
-/// How grids are written.
+/// How scales are written.
 #[derive(Clone, Copy)]
 pub(super) struct Style {
     casts: [&'static OpDef; 2],
     constant: &'static OpDef,
     signed: bool,
-    /// Whether the grid has the trained number of levels, or spreads all of its type's over the range.
+    /// Whether the scale has the trained number of levels, or spreads all of its type's over the range.
     exact: bool,
 }
 
@@ -59,7 +61,7 @@ fn is_fake(module: &Module, op: Op) -> bool {
     NUDGED.contains(&module.def(op)) || SCALED.contains(&module.def(op))
 }
 
-pub(super) fn add_grids(module: &mut Module, style: Style, session: &mut Session) -> Result<()> {
+pub(super) fn add_params(module: &mut Module, style: Style, session: &mut Session) -> Result<()> {
     let fakes =
         |module: &Module| module.all_ops().into_iter().filter(|&op| is_fake(module, op)).collect::<Vec<_>>();
     if fakes(module).is_empty() {
@@ -70,7 +72,7 @@ pub(super) fn add_grids(module: &mut Module, style: Style, session: &mut Session
     for op in fakes(module) {
         // One whose range is not known is refused when it is lowered.
         if module.users(module.result(op)).all(|user| !module.is(user, style.casts[0])) {
-            let _ = add_grid(&mut Rewriter::before(module, op), op, style);
+            let _ = mark_range(&mut Rewriter::before(module, op), op, style);
         }
     }
     module.erase_dead_ops(module.root());
@@ -90,8 +92,8 @@ fn unwrap(module: &mut Module, op: Op) {
     }
 }
 
-fn add_grid(ir: &mut Rewriter, op: Op, style: Style) -> Match {
-    let (grid, result) = (stored_grid(ir, op, style)?, ir.result(op));
+fn mark_range(ir: &mut Rewriter, op: Op, style: Style) -> Match {
+    let (params, result) = (stored_params(ir, op, style)?, ir.result(op));
     let uses: Vec<_> = ir.uses(result).collect();
     (ir.place, ir.constant_op) = (Place::After(op), style.constant);
     let operands: Match<Vec<Tensor>> = ir.operands(op).iter().map(|&value| ir.tensor(value)).collect();
@@ -103,7 +105,7 @@ fn add_grid(ir: &mut Rewriter, op: Op, style: Style) -> Match {
         Err(_) => result,
     };
     let (float, [down, up]) = (ir.ty(real), style.casts);
-    let ty = float.with_element(Type::quantized(grid));
+    let ty = float.with_element(Type::quantized(params));
     let quantize =
         ir.add_op(down, &[real], &[ty], if down == &QCAST { attrs![] } else { attrs!["qtype" => ty] });
     let stored = ir.result(quantize);
@@ -113,70 +115,70 @@ fn add_grid(ir: &mut Rewriter, op: Op, style: Style) -> Match {
     Ok(())
 }
 
-/// The grid that training rounded to.
-fn trained_grid(ir: &Rewriter, op: Op) -> Match<Quantization> {
+/// The parameters that training rounded to.
+fn trained_params(ir: &Rewriter, op: Op) -> Match<Quantization> {
     require(ir.dtype(ir.result(op))? == DType::F32, "only float32 can be quantized")?;
     let settings: Match<Vec<Tensor>> = ir.operands(op)[1..].iter().map(|&value| ir.tensor(value)).collect();
     let (settings, rank) =
         (settings.ok().or_miss("its range is not a constant")?, ir.ty(ir.result(op)).rank().unwrap_or(0));
     if NUDGED.contains(&ir.def(op)) {
-        return Ok(tf::fake_quant(ir.op(op))?.grid(&settings, rank)?);
+        return Ok(tf::fake_quant(ir.op(op))?.params(&settings, rank)?);
     }
     let (meaning, input) = (tf::quantize_and_dequantize(ir.op(op))?, ir.tensor(ir.operand(op, 0)).ok());
     require(
         meaning.range_given || input.is_some(),
         "it finds its range anew in each call; train with `range_given=True`",
     )?;
-    let grid = meaning.grid(input.as_ref(), &settings, rank)?;
-    require(grid.bits <= 16, "no kernel takes more than 16 bits")?;
-    Ok(grid)
+    let params = meaning.params(input.as_ref(), &settings, rank)?;
+    require(params.bits <= 16, "no kernel takes more than 16 bits")?;
+    Ok(params)
 }
 
-/// The trained grid in a type of 4, 8 or 16 bits.
-fn stored_grid(ir: &Rewriter, op: Op, style: Style) -> Match<Quantization> {
-    let mut grid = trained_grid(ir, op)?;
-    grid.bits = grid.bits.next_power_of_two().max(4);
+/// The trained scale in a type of 4, 8 or 16 bits.
+fn stored_params(ir: &Rewriter, op: Op, style: Style) -> Match<Quantization> {
+    let mut params = trained_params(ir, op)?;
+    params.bits = params.bits.next_power_of_two().max(4);
     if !style.exact && NUDGED.contains(&ir.def(op)) {
         let bounds = tf::fake_quant(ir.op(op))?.bounds(
             &ir.operands(op)[1..].iter().map(|&value| ir.tensor(value)).collect::<Match<Vec<_>>>()?,
         )?;
-        let (least, max) = Quantization::full_range(grid.bits, style.signed);
-        (grid.signed, grid.min, grid.max) = (style.signed, least + grid.min, max);
+        let (least, max) = Quantization::full_range(params.bits, style.signed);
+        (params.signed, params.min, params.max) = (style.signed, least + params.min, max);
         let spread = |(low, high): (f64, f64)| {
             let (low, high) =
                 if high - low < MIN_WIDTH { (-MIN_WIDTH / 2.0, MIN_WIDTH / 2.0) } else { (low, high) };
-            let scale = (high - low) / (max - grid.min) as f64;
-            (scale, ((grid.min as f64 - low / scale).round() as i64).clamp(grid.min, max))
+            let scale = (high - low) / (max - params.min) as f64;
+            (scale, ((params.min as f64 - low / scale).round() as i64).clamp(params.min, max))
         };
-        (grid.scales, grid.zero_points) = bounds.into_iter().map(spread).unzip();
+        (params.scales, params.zero_points) = bounds.into_iter().map(spread).unzip();
     }
-    let least = MIN_WIDTH / (grid.max - grid.min).max(1) as f64;
-    grid.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = least);
-    if grid.scales.len() == 1 {
-        grid.granularity = Granularity::Tensor;
+    let least = MIN_WIDTH / (params.max - params.min).max(1) as f64;
+    params.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = least);
+    if params.scales.len() == 1 {
+        params.granularity = Granularity::Tensor;
     }
-    Ok(grid)
+    Ok(params)
 }
 
 /// The quantize op after it rounds, and clamps to the bounds of 8 or 16 bits. Narrower ones need ops.
 fn lower_fake_quant(ir: &mut Rewriter, op: Op) -> Match {
-    let grid = trained_grid(ir, op)?;
+    let params = trained_params(ir, op)?;
     if ir.users(ir.result(op)).any(|user| !ir.is(user, &tfl::QUANTIZE)) {
-        add_grid(ir, op, Style::tfl(true))?;
+        mark_range(ir, op, Style::tfl(true))?;
         ir.place = Place::Before(op);
     }
     let mut value = ir.operand(op, 0);
-    if grid.bits != 8 && grid.bits != 16 {
+    if params.bits != 8 && params.bits != 16 {
         let mut shape = Vec::new();
-        if let Granularity::Axis(axis) = grid.granularity {
+        if let Granularity::Axis(axis) = params.granularity {
             shape = vec![1; ir.shape(value)?.len() - axis];
-            shape[0] = grid.scales.len();
+            shape[0] = params.scales.len();
         }
-        for (def, level) in [(&tfl::MAXIMUM, grid.min), (&tfl::MINIMUM, grid.max)] {
-            let bounds = grid
+        for (def, level) in [(&tfl::MAXIMUM, params.min), (&tfl::MINIMUM, params.max)] {
+            let bounds = params
                 .scales
                 .iter()
-                .zip(&grid.zero_points)
+                .zip(&params.zero_points)
                 .map(|(scale, zero)| (scale * (level - zero) as f64) as f32);
             let bounds = ir.make_constant(Tensor::new(&shape, bounds.collect())?);
             value = ir.build(def, &[value, bounds], attrs![])?;
@@ -185,11 +187,11 @@ fn lower_fake_quant(ir: &mut Rewriter, op: Op) -> Match {
     ir.replace(op, value)
 }
 
-/// The op with one range that rounded `value`, perhaps before its grid was added.
+/// The op with one range that rounded `value`, perhaps before its scale was added.
 fn rounded_by(ir: &Rewriter, value: Value) -> Match<Op> {
-    let before_grid =
+    let before_params =
         ir.producer(value, &tfl::DEQUANTIZE).and_then(|up| ir.producer(ir.operand(up, 0), &tfl::QUANTIZE));
-    ir.producer(before_grid.map_or(value, |down| ir.operand(down, 0)), &FAKE_QUANT_WITH_MIN_MAX_VARS)
+    ir.producer(before_params.map_or(value, |down| ir.operand(down, 0)), &FAKE_QUANT_WITH_MIN_MAX_VARS)
 }
 
 /// Rounds the result of `op` as `like` does, but between `bounds`.

@@ -71,7 +71,7 @@ pub static PREPARE: Pass<PrepareTf> = Pass {
         "Lower convolutions and batch norms, and spell out the masks of slices",
         |module, config, session| {
             correct_declared_shapes(module, session);
-            fake_quant::add_grids(module, fake_quant::Style::tfl(config.keeps_trained_levels), session)?;
+            fake_quant::add_params(module, fake_quant::Style::tfl(config.keeps_trained_levels), session)?;
             Driver::new(config.rewrites)
                 .with_constants(&litesmith_tfl::ops::PSEUDO_CONST)
                 .run(module, session)

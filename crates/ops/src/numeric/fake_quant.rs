@@ -1,4 +1,4 @@
-//! Rounding to a grid while staying in float, as quantization-aware training does.
+//! Rounding to steps while staying in float, as quantization-aware training does.
 
 use litesmith_ir::{Fact, Meaning, Result, ensure};
 use litesmith_tensor::{Granularity, Quantization, Tensor};
@@ -6,12 +6,14 @@ use litesmith_tensor::{Granularity, Quantization, Tensor};
 use super::support::{apply, axis_index, cast, floats, operands};
 use super::{Reduce, ReduceFn};
 
-/// Rounds `input` to the grid of `parameters` by `round`, which is given the number of steps from zero.
+/// Rounds `input` to the steps of `parameters` by `round`, which is given the number of steps from zero.
 fn snap(input: &Tensor, parameters: &Quantization, round: fn(f32) -> f32) -> Result<Tensor> {
     let (values, run) = (floats(input)?, parameters.run_length(input.shape())?);
     let snapped = Tensor::build(input.shape(), |output: &mut [f32]| {
-        let grids = parameters.scales.iter().zip(&parameters.zero_points).cycle();
-        for ((output, values), (&scale, zero)) in output.chunks_mut(run).zip(values.chunks(run)).zip(grids) {
+        let all_params = parameters.scales.iter().zip(&parameters.zero_points).cycle();
+        for ((output, values), (&scale, zero)) in
+            output.chunks_mut(run).zip(values.chunks(run)).zip(all_params)
+        {
             let (low, high, scale) =
                 ((parameters.min - zero) as f32, (parameters.max - zero) as f32, scale as f32);
             for (output, x) in output.iter_mut().zip(values) {
@@ -54,8 +56,8 @@ impl FakeQuant {
         ranges(&low, &high)
     }
 
-    /// The unsigned grid for an input of `rank`, moved so that zero is on it. A range of no width has scale 0.
-    pub fn grid(&self, bounds: &[Tensor], rank: usize) -> Result<Quantization> {
+    /// The unsigned parameters for an input of `rank`, nudged so that zero is exact. A range of no width has scale 0.
+    pub fn params(&self, bounds: &[Tensor], rank: usize) -> Result<Quantization> {
         ensure!((2..=16).contains(&self.bits), "fake quantization takes 2 to 16 bits, not {}", self.bits);
 
         let (min, max) = (i64::from(self.narrow_range), (1 << self.bits) - 1);
@@ -83,7 +85,7 @@ impl Meaning for FakeQuant {
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let [input] = operands(inputs)?;
-        Ok(vec![snap(input, &self.grid(&inputs[1..], input.rank())?, half_up)?])
+        Ok(vec![snap(input, &self.params(&inputs[1..], input.rank())?, half_up)?])
     }
 }
 
@@ -103,8 +105,8 @@ pub struct QuantizeAndDequantize {
 }
 
 impl QuantizeAndDequantize {
-    /// The grid for an input of `rank`, from the other operands and, unless the range is given, from `input`.
-    pub fn grid(&self, input: Option<&Tensor>, settings: &[Tensor], rank: usize) -> Result<Quantization> {
+    /// The parameters for an input of `rank`, from the other operands and, unless the range is given, from `input`.
+    pub fn params(&self, input: Option<&Tensor>, settings: &[Tensor], rank: usize) -> Result<Quantization> {
         let [low, high] = &match input.filter(|_| !self.range_given) {
             Some(input) => {
                 let axes: Vec<i64> = (0..rank as i64).filter(|&axis| axis != self.axis).collect();
@@ -153,6 +155,6 @@ impl Meaning for QuantizeAndDequantize {
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let [input] = operands(inputs)?;
         let round = if self.round_half_up { half_up } else { f32::round_ties_even };
-        Ok(vec![snap(input, &self.grid(Some(input), &inputs[1..], input.rank())?, round)?])
+        Ok(vec![snap(input, &self.params(Some(input), &inputs[1..], input.rank())?, round)?])
     }
 }

@@ -171,7 +171,7 @@ fn a_real_transform_comes_back() {
 }
 
 #[test]
-fn fake_quantization_keeps_zero_on_its_grid() {
+fn fake_quantization_keeps_zero_on_its_params() {
     let nudged = FakeQuant { bits: 2, narrow_range: false, range: Some((-0.8, 2.2)) };
     check(&nudged, &[reals(&[-3.0, 0.4, 0.5, 9.0])], &[4], &[-1.0, 0.0, 1.0, 2.0]);
 }

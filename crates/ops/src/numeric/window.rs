@@ -99,6 +99,12 @@ impl Padding {
     }
 }
 
+impl litesmith_ir::def::FromAttr for Padding {
+    fn from_attr(op: litesmith_ir::OpRef, name: &str) -> Result<Self> {
+        Self::from_name(op.str(name)?)
+    }
+}
+
 /// How a window moves. Each list has an entry for every spatial axis, or is empty for all ones.
 #[derive(Clone, Debug, Default)]
 pub struct Window {

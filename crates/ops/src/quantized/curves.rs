@@ -7,21 +7,21 @@ use litesmith_kernels::fixed_point::HardSwish;
 use litesmith_kernels::tables::{FloatWidth, Sigmoid, Table};
 use litesmith_tensor::Tensor;
 
-use super::Grid;
+use super::Params;
 use crate::Unary;
 
 /// From steps of the input to steps of the output.
 type Kernel = Box<dyn Fn(i64) -> i64 + Send + Sync>;
 
 pub struct Curve {
-    input: Grid,
-    output: Grid,
+    input: Params,
+    output: Params,
     kernel: Kernel,
 }
 
 impl Curve {
     /// `None` where the kernel stays within a step of the exact result.
-    pub fn new(function: Unary, input: Grid, output: Grid) -> Result<Option<Self>> {
+    pub fn new(function: Unary, input: Params, output: Params) -> Result<Option<Self>> {
         let [lowest, highest] = output.range().map(|bound| bound as f32);
         let log = move |x: f32| if x > 0.0 { libm::log(x.into()) as f32 } else { lowest };
         let table = |function: &dyn Fn(f32) -> f32| -> Kernel {
@@ -71,7 +71,7 @@ impl Meaning for Curve {
 
 /// A function whose kernel fails on a negative input.
 pub struct NonNegative {
-    pub input: Grid,
+    pub input: Params,
     pub function: Box<dyn Meaning>,
 }
 

@@ -4,22 +4,22 @@ use litesmith_ir::{Fact, Meaning, Result, bail, infer_from_tensors};
 use litesmith_kernels::fixed_point::Multiplier;
 use litesmith_tensor::Tensor;
 
-use super::Grid;
+use super::Params;
 use crate::movement::data;
 use crate::{BinaryFn, Compare};
 
 /// A sum, a difference, a product, a squared difference or a parametric ReLU.
 pub struct Arithmetic {
     pub function: BinaryFn,
-    pub operands: [Grid; 2],
-    pub output: Grid,
+    pub operands: [Params; 2],
+    pub output: Params,
 }
 
 impl Arithmetic {
     /// Brings both operands to one scale, with `headroom` more bits, before it combines them.
     fn aligned(&self, headroom: u32, power: i32, combine: fn(i64, i64) -> i64) -> impl Fn(i64, i64) -> i64 {
         let common = 2.0 * f64::from(self.operands[0].scale.max(self.operands[1].scale));
-        let [left, right] = self.operands.map(|grid| Multiplier::new(f64::from(grid.scale) / common));
+        let [left, right] = self.operands.map(|params| Multiplier::new(f64::from(params.scale) / common));
         let step = (common / f64::from(1 << headroom)).powi(power);
         let output = Multiplier::new(step / f64::from(self.output.scale));
         move |a, b| output.apply(combine(left.apply(a << headroom), right.apply(b << headroom)))
@@ -47,7 +47,7 @@ impl Meaning for Arithmetic {
                 each(&|a, b| multiplier.apply(a.wrapping_mul(b)))
             }
             BinaryFn::Prelu => {
-                let [input, alpha] = self.operands.map(|grid| grid.scale);
+                let [input, alpha] = self.operands.map(|params| params.scale);
                 let above = Multiplier::new((input / self.output.scale).into());
                 let below = Multiplier::new((input * alpha / self.output.scale).into());
                 each(&|x, alpha| if x < 0 { below.apply(x.wrapping_mul(alpha)) } else { above.apply(x) })
@@ -58,10 +58,10 @@ impl Meaning for Arithmetic {
     }
 }
 
-/// Moves values to another grid, whose bounds may clamp them, and scales the negative ones by `slope`.
+/// Moves values to another scale, whose bounds may clamp them, and scales the negative ones by `slope`.
 pub struct Piecewise {
-    pub input: Grid,
-    pub output: Grid,
+    pub input: Params,
+    pub output: Params,
     pub slope: f32,
 }
 
@@ -82,7 +82,7 @@ impl Meaning for Piecewise {
 /// A comparison of 8-bit operands, which the kernel first rounds to multiples of [`Comparison::RESOLUTION`].
 pub struct Comparison {
     pub compare: Compare,
-    pub operands: [Grid; 2],
+    pub operands: [Params; 2],
 }
 
 impl Comparison {

@@ -22,14 +22,14 @@ use crate::Activation;
 
 /// The one scale and zero point of an activation, and the bounds of what is stored in it.
 #[derive(Clone, Copy)]
-pub struct Grid {
+pub struct Params {
     parameters: &'static Quantization,
     scale: f32,
     zero_point: i64,
     bounds: (i64, i64),
 }
 
-impl Grid {
+impl Params {
     pub fn new(parameters: &'static Quantization) -> Result<Self> {
         ensure!(parameters.scales.len() == 1, "an activation must have one scale");
         let bounds = Quantization::full_range(parameters.bits, parameters.signed);
@@ -65,7 +65,7 @@ impl Grid {
         Ok(values)
     }
 
-    /// The inverse of [`Grid::steps`], within the bounds.
+    /// The inverse of [`Params::steps`], within the bounds.
     fn store(self, shape: &[usize], mut steps: Vec<i64>) -> Result<Vec<Tensor>> {
         let (least, most) = self.bounds;
         steps.iter_mut().for_each(|step| *step = step.saturating_add(self.zero_point).max(least).min(most));

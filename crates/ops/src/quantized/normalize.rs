@@ -4,10 +4,15 @@ use litesmith_ir::{Fact, Meaning, Result};
 use litesmith_kernels::tables;
 use litesmith_tensor::Tensor;
 
-use super::Grid;
+use super::Params;
 
 /// Changes each row of `stored` from steps of `input` to steps of `output`.
-fn map_rows(stored: &Tensor, input: Grid, output: Grid, change: impl Fn(&mut [i64])) -> Result<Vec<Tensor>> {
+fn map_rows(
+    stored: &Tensor,
+    input: Params,
+    output: Params,
+    change: impl Fn(&mut [i64]),
+) -> Result<Vec<Tensor>> {
     let width = stored.shape().last().map_or(1, |&width| width.max(1));
     let mut steps = input.steps(stored)?;
     steps.chunks_mut(width).for_each(change);
@@ -17,12 +22,12 @@ fn map_rows(stored: &Tensor, input: Grid, output: Grid, change: impl Fn(&mut [i6
 /// From 16 bits to 16 bits, by two tables.
 pub struct WideSoftmax {
     kernel: tables::Softmax,
-    input: Grid,
-    output: Grid,
+    input: Params,
+    output: Params,
 }
 
 impl WideSoftmax {
-    pub fn new(beta: f32, input: Grid, output: Grid) -> Self {
+    pub fn new(beta: f32, input: Params, output: Params) -> Self {
         Self { kernel: tables::Softmax::new(input.scale * beta), input, output }
     }
 }
@@ -40,8 +45,8 @@ impl Meaning for WideSoftmax {
 /// From 8 bits to 16 bits, which are fine enough to show that the terms of the sum are rounded.
 pub struct WideningSoftmax {
     pub beta: f32,
-    pub input: Grid,
-    pub output: Grid,
+    pub input: Params,
+    pub output: Params,
 }
 
 impl WideningSoftmax {
@@ -66,8 +71,8 @@ impl Meaning for WideningSoftmax {
 }
 
 pub struct L2Normalization {
-    pub input: Grid,
-    pub output: Grid,
+    pub input: Params,
+    pub output: Params,
 }
 
 impl Meaning for L2Normalization {

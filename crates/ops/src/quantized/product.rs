@@ -7,7 +7,7 @@ use litesmith_ir::{Fact, Meaning, Result};
 use litesmith_kernels::fixed_point::{Multiplier, Rescale, rescale};
 use litesmith_tensor::{DType, Quantization, Tensor};
 
-use super::Grid;
+use super::Params;
 use crate::cast;
 
 const EXACT_BITS: u32 = f32::MANTISSA_DIGITS;
@@ -30,9 +30,9 @@ pub struct Product {
     positions: (usize, usize),
     /// From the rank of the weights to their axis of output channels.
     channel_axis: fn(usize) -> usize,
-    input: Grid,
+    input: Params,
     weights: &'static Quantization,
-    output: Grid,
+    output: Params,
     scales: Vec<Rescale>,
     /// The weights in steps, if they are constant, and the bits of the most that they multiply a sum by.
     prepared: Option<(Tensor, u32)>,
@@ -43,7 +43,7 @@ impl Product {
         sums: Box<dyn Meaning>,
         positions: (usize, usize),
         channel_axis: fn(usize) -> usize,
-        (input, weights, output): (Grid, &'static Quantization, Grid),
+        (input, weights, output): (Params, &'static Quantization, Params),
         rounding: Rounding,
     ) -> Self {
         let scale = |&scale: &f64| {

@@ -4,7 +4,7 @@ use litesmith_ir::{Fact, Meaning, Result, infer_from_tensors};
 use litesmith_kernels::fixed_point::Multiplier;
 use litesmith_tensor::{DType, Tensor};
 
-use super::Grid;
+use super::Params;
 use crate::movement::data::transpose;
 use crate::{Activation, Cast, Pool, PoolFn, Reduce, ReduceFn};
 
@@ -12,8 +12,8 @@ use crate::{Activation, Cast, Pool, PoolFn, Reduce, ReduceFn};
 pub struct Sum {
     pub is_mean: bool,
     pub keep_dims: bool,
-    pub input: Grid,
-    pub output: Grid,
+    pub input: Params,
+    pub output: Params,
 }
 
 impl Sum {
@@ -44,8 +44,8 @@ impl Meaning for Sum {
 /// `(input, axes)`. The running product is scaled and rounded after each factor.
 pub struct ReduceProduct {
     pub keep_dims: bool,
-    pub input: Grid,
-    pub output: Grid,
+    pub input: Params,
+    pub output: Params,
 }
 
 impl Meaning for ReduceProduct {
@@ -79,11 +79,11 @@ impl Meaning for ReduceProduct {
 /// The mean of the stored values themselves, with halves away from a stored zero.
 pub struct AveragePool {
     totals: Pool,
-    output: Grid,
+    output: Params,
 }
 
 impl AveragePool {
-    pub fn new(pool: Pool, output: Grid) -> Self {
+    pub fn new(pool: Pool, output: Params) -> Self {
         Self {
             totals: Pool { function: PoolFn::Reduce(ReduceFn::Sum), activation: Activation::NONE, ..pool },
             output,

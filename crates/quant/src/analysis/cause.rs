@@ -4,17 +4,17 @@ use litesmith_kernels::statistics::bin_bounds;
 use litesmith_tensor::Quantization;
 
 use crate::calibration::Activation;
-use crate::grid::Range;
+use crate::params::Range;
 
 /// The widest channel is this many times as wide as the middle one.
 const UNEVEN: f64 = 8.0;
-/// The grid spans this many times the values' root mean square. A bell curve needs about eight.
+/// The range spans this many times the values' root mean square. A bell curve needs about eight.
 const FAR_OUT: f64 = 40.0;
 const BARS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// Values lie outside the grid.
+    /// Values lie outside the range.
     Clipping,
     /// A few channels set a step that is too coarse for the others.
     UnevenChannels,
@@ -34,15 +34,16 @@ impl Cause {
         weight_share: f64,
         input: Option<&Activation>,
     ) -> Self {
-        let Some((activation, grid)) = rounded.filter(|_| weight_share.is_nan() || weight_share < 0.5) else {
+        let Some((activation, params)) = rounded.filter(|_| weight_share.is_nan() || weight_share < 0.5)
+        else {
             // Weights that make up for uneven inputs are uneven themselves.
             return if input.is_some_and(is_uneven) { Self::UnevenChannels } else { Self::Weights };
         };
-        let (covered, bins) = (covered(grid), || bins(activation));
+        let (covered, bins) = (covered(params), || bins(activation));
         let count: f64 = bins().map(|(_, count)| count).sum();
         let clipped: f64 =
             bins().map(|(x, count)| count * (x - x.clamp(covered.min, covered.max)).powi(2)).sum();
-        if clipped > count * grid.scales[0].powi(2) / 12.0 {
+        if clipped > count * params.scales[0].powi(2) / 12.0 {
             return Self::Clipping;
         }
         Self::in_range(activation, covered)
@@ -101,8 +102,9 @@ fn is_uneven(activation: &Activation) -> bool {
     widths.last().is_some_and(|widest| f64::from(widest / widths[(widths.len() - 1) / 2]) > UNEVEN)
 }
 
-fn covered(grid: &Quantization) -> Range {
-    let [min, max] = [grid.min, grid.max].map(|level| (level - grid.zero_points[0]) as f64 * grid.scales[0]);
+fn covered(params: &Quantization) -> Range {
+    let [min, max] =
+        [params.min, params.max].map(|level| (level - params.zero_points[0]) as f64 * params.scales[0]);
     Range { min, max }
 }
 
@@ -120,15 +122,15 @@ fn bins(activation: &Activation) -> impl Iterator<Item = (f64, f64)> {
 #[derive(Clone, Debug)]
 pub struct Distribution {
     pub observed: Range,
-    /// The range of its grid.
+    /// The range that its integers cover.
     pub covered: Option<Range>,
     /// The counts in equal parts of both ranges together.
     pub bars: Vec<f64>,
 }
 
 impl Distribution {
-    pub(super) fn new(activation: &Activation, grid: Option<&Quantization>) -> Self {
-        let (observed, covered) = (activation.range(), grid.map(covered));
+    pub(super) fn new(activation: &Activation, params: Option<&Quantization>) -> Self {
+        let (observed, covered) = (activation.range(), params.map(covered));
         let (whole, mut bars) =
             (covered.map_or(observed, |covered| covered.union(observed)), vec![0.0; BARS]);
         for (x, count) in bins(activation) {

@@ -10,9 +10,9 @@ use rustc_hash::FxHashSet;
 
 use super::Cause;
 use crate::calibration::{Activation, Statistics, activations};
-use crate::grid::Range;
 use crate::layer::Layer;
 use crate::pairs::float_constant;
+use crate::params::Range;
 use crate::precision::{Precision, is_layer};
 use crate::quality::{Axis, OutputKind, Totals};
 use crate::repair::{Sensitivity, rounding_noise, weight_noise};

@@ -37,7 +37,7 @@ pub struct Harm {
 struct Suspect {
     op: Op,
     result: Value,
-    grid: Option<&'static Quantization>,
+    params: Option<&'static Quantization>,
     weights: Option<(usize, &'static Quantization)>,
 }
 
@@ -73,11 +73,11 @@ pub fn harms(quantized: &Module, function: Op, calls: &[Vec<Tensor>], scope: Sco
         let (noise, weight_share) = bench.trial(suspect)?;
         let activation = seen.get(&suspect.result).filter(|own| own.len() > 0);
         let input = twin.module.operands(suspect.op).first().and_then(|input| seen.get(input));
-        let distribution = activation.map(|own| Distribution::new(own, suspect.grid));
+        let distribution = activation.map(|own| Distribution::new(own, suspect.params));
         Ok(Harm {
             op: suspect.op,
             noise,
-            cause: Cause::find(activation.zip(suspect.grid), weight_share, input),
+            cause: Cause::find(activation.zip(suspect.params), weight_share, input),
             distribution,
         })
     };
@@ -88,7 +88,7 @@ pub fn harms(quantized: &Module, function: Op, calls: &[Vec<Tensor>], scope: Sco
 
 /// The ops that must all have more bits for the result of `op` to have more: itself, and the users of
 /// that result, also behind ops that only move it.
-pub fn sharing_grid(quantized: &Module, op: Op) -> Vec<Op> {
+pub fn sharing_params(quantized: &Module, op: Op) -> Vec<Op> {
     let (mut ops, mut seen, mut next) = (vec![op], FxHashSet::default(), 0);
     while let Some(&current) = ops.get(next) {
         if next == 0 || quantized.def(current).quant == QuantRule::SameScale {
@@ -111,17 +111,17 @@ impl Suspect {
         let (def, &result) = (module.def(op), module.results(op).first().filter(|_| !module.is_erased(op))?);
         let only_moves =
             matches!(def.quant, QuantRule::SameScale | QuantRule::Lookup { .. }) && def != &AVERAGE_POOL_2D;
-        let grid = twin.grids.get(&result).copied().filter(|_| !only_moves && !def.has(traits::CONSTANT));
+        let params = twin.params.get(&result).copied().filter(|_| !only_moves && !def.has(traits::CONSTANT));
         let weights = match def.quant {
             QuantRule::Affine { weights: index, .. } | QuantRule::Lookup { table: index }
                 if scope == Scope::All =>
             {
                 let value = module.operand(op, index);
-                module.constant(value).and(twin.grids.get(&value)).map(|&grid| (index, grid))
+                module.constant(value).and(twin.params.get(&value)).map(|&params| (index, params))
             }
             _ => None,
         };
-        (grid.is_some() || weights.is_some()).then_some(Self { op, result, grid, weights })
+        (params.is_some() || weights.is_some()).then_some(Self { op, result, params, weights })
     }
 }
 
@@ -140,9 +140,11 @@ impl Bench<'_> {
         let mut operands: Vec<Tensor> = (0..op.operands().len())
             .map(|index| op.constant_operand(index).cloned().unwrap_or_else(Tensor::absent))
             .collect();
-        if let Some((index, grid)) = suspect.weights {
-            operands[index] =
-                compute(BinaryFn::Add, &[&operands[index], &rounding_noise(operands[index].shape(), grid)?])?;
+        if let Some((index, params)) = suspect.weights {
+            operands[index] = compute(
+                BinaryFn::Add,
+                &[&operands[index], &rounding_noise(operands[index].shape(), params)?],
+            )?;
         }
         let (meaning, mut local, mut fault) = (op.meaning()?, [0.0; 2], Ok(()));
         let mut disturb = |value: Value, tensor: &mut Tensor| {
@@ -155,8 +157,8 @@ impl Bench<'_> {
                 let exact = std::mem::replace(tensor, meaning.eval(&operands)?.swap_remove(0));
                 local[0] += squared_distance(&exact, tensor)?;
             }
-            if let Some(grid) = suspect.grid.filter(|_| value == suspect.result) {
-                let exact = std::mem::replace(tensor, constants::rounded(tensor, grid)?);
+            if let Some(params) = suspect.params.filter(|_| value == suspect.result) {
+                let exact = std::mem::replace(tensor, constants::rounded(tensor, params)?);
                 local[1] += squared_distance(&exact, tensor)?;
             }
             Ok(())
@@ -186,8 +188,8 @@ fn squared_distance(a: &Tensor, b: &Tensor) -> Result<f64> {
     Ok(totals.squares[0].into())
 }
 
-/// Repeatable noise of up to half a step of `grid`.
-fn rounding_noise(shape: &[usize], grid: &Quantization) -> Result<Tensor> {
+/// Repeatable noise of up to half a step of `params`.
+fn rounding_noise(shape: &[usize], params: &Quantization) -> Result<Tensor> {
     let mut state = 0u64;
     let bytes = Tensor::build_bytes(DType::I8, shape, |bytes| {
         for chunk in bytes.chunks_mut(4) {
@@ -196,9 +198,9 @@ fn rounding_noise(shape: &[usize], grid: &Quantization) -> Result<Tensor> {
         }
     })?;
     let (scales, zero_points) =
-        (grid.scales.iter().map(|scale| scale / 256.0).collect(), vec![0; grid.scales.len()]);
+        (params.scales.iter().map(|scale| scale / 256.0).collect(), vec![0; params.scales.len()]);
     Ok(Quantization {
-        granularity: grid.granularity,
+        granularity: params.granularity,
         scales,
         zero_points,
         ..Quantization::per_tensor(8, true, 1.0, 0)

@@ -7,4 +7,4 @@ mod twin;
 
 pub use cause::{Cause, Distribution};
 pub use estimate::{Loss, estimate_losses};
-pub use harm::{Harm, Scope, harms, sharing_grid};
+pub use harm::{Harm, Scope, harms, sharing_params};

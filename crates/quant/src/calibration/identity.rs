@@ -80,7 +80,7 @@ fn op_name(module: &Module, op: Op) -> Result<String> {
             constants = append_constant(constants, &litesmith_ops::cast(data, DType::F32)?)?;
         }
     }
-    let activation = module.op(op).str("fused_activation_function").unwrap_or("NONE");
+    let activation = litesmith_tfl::ops::Fused::of(module.op(op)).name();
     Ok(format!("{} {activation} {constants:08x}", module.op(op).describe()))
 }
 

@@ -201,12 +201,7 @@ impl Reader {
         else {
             return Ok(Self { layer, window: None });
         };
-        let window = Window {
-            strides: vec![op.int("stride_h")?, op.int("stride_w")?],
-            dilations: vec![op.int("dilation_h_factor")?, op.int("dilation_w_factor")?],
-            padding: Padding::from_name(op.str("padding")?)?,
-            ..Window::default()
-        };
+        let window = litesmith_tfl::ops::window(op)?;
         Ok(Self { layer, window: Some((window, vec![height as usize, width as usize])) })
     }
 

@@ -168,7 +168,7 @@ fn obstacle(
         {
             "its weights are not constants"
         }
-        QuantRule::Float if module.op(op).str("fused_activation_function").ok() != Some("TANH") => {
+        QuantRule::Float if Fused::of(module.op(op)) != Fused::Tanh => {
             "LiteRT's integer LSTM knows only tanh"
         }
         _ => return None,

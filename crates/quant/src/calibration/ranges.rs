@@ -10,9 +10,9 @@ use litesmith_tfl::ops::{GELU, HARD_SWISH, LOGISTIC, QUANTIZE, RELU, RELU6, TANH
 use super::observe::activations;
 use super::{Activation, Statistics};
 use crate::Context;
-use crate::grid::Range;
 use crate::integer::recurrent;
 use crate::pairs;
+use crate::params::Range;
 use crate::precision::Precision;
 use crate::stats_op::{STATS, add_stats};
 

@@ -5,8 +5,8 @@ use litesmith_kernels::statistics::{self, Channels, Histogram};
 use rustc_hash::FxHashMap;
 
 use crate::constants::EXTREME;
-use crate::grid::Range;
 use crate::layer::Layer;
+use crate::params::Range;
 
 /// About this many of a tensor's values enter its histogram, from each sample.
 const HISTOGRAM_VALUES: usize = 32 << 10;

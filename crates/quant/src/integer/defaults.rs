@@ -5,8 +5,8 @@ use litesmith_ir::{Config, Module, Pass, Result, Session, Value, ensure};
 use litesmith_tfl::ops::QUANTIZE;
 
 use super::prepare::{Settings, complete};
-use crate::grid::Range;
 use crate::pairs::{self, float_operands, float_results, is_float};
+use crate::params::Range;
 use crate::precision::wants_integers;
 
 pub static DEFAULT_QUANT: Pass<DefaultQuant> =
@@ -29,12 +29,12 @@ fn run(module: &mut Module, config: &Config<DefaultQuant>, _: &mut Session) -> R
     let (range, settings) = (Range { min: config.min, max: config.max }, Settings::new(8, config.signed));
     ensure!(range.min < range.max && range.width().is_finite(), "the default range must have a width");
     for value in unmarked(module) {
-        pairs::attach(module, value, settings.activations.grid(range), |_, _| true);
+        pairs::attach(module, value, settings.activations.params(range), |_, _| true);
     }
     complete(module, settings)
 }
 
-/// The activations around integer kernels that have no grid yet.
+/// The activations around integer kernels that have no scale yet.
 fn unmarked(module: &Module) -> Vec<Value> {
     let mut values = Vec::new();
     for op in module.all_ops().into_iter().filter(|&op| wants_integers(module, op)) {

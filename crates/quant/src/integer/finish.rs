@@ -10,8 +10,8 @@ use litesmith_tfl::ops::{DEQUANTIZE, QUANTIZE, RESHAPE, TRANSPOSE};
 
 use super::kernel_limits::{FITTINGS, least_scale};
 use super::states::INTEGER_STATES;
-use crate::grid::with_sign;
 use crate::pairs::{self, is_float};
+use crate::params::with_sign;
 use crate::weights::CustomOps;
 
 const DROP_PAIRS: &[Rewrite] =
@@ -82,28 +82,28 @@ fn drop_unused_pair(ir: &mut Rewriter, op: Op) -> Match {
 /// reshape(quantized constant), or a transpose  =>  a quantized constant
 fn move_quantized_constant(ir: &mut Rewriter, op: Op) -> Match {
     let ty = ir.ty(ir.result(op));
-    let grid = ty.quantization().or_skip()?;
+    let params = ty.quantization().or_skip()?;
     let operands: Option<Vec<_>> = ir.operands(op).iter().map(|&value| ir.constant(value).cloned()).collect();
     let moved = ir.op(op).meaning()?.eval(&operands.or_skip()?)?.swap_remove(0);
-    grid.run_length(moved.shape())?;
+    params.run_length(moved.shape())?;
     let constant = pairs::quantized_constant(ir, ty, moved)?;
     ir.replace(op, constant)
 }
 
-/// quantize(op(x))  =>  op(x), where the kernel can rescale to any grid
+/// quantize(op(x))  =>  op(x), where the kernel can rescale to any scale
 fn produce_on_final_grid(ir: &mut Rewriter, op: Op) -> Match {
     let (value, ty) = (ir.operand(op, 0), ir.ty(ir.result(op)));
     let (from, to) = ir.ty(value).quantization().zip(ty.quantization()).or_skip()?;
     let producer = ir.defining_op(value).or_skip()?;
     expect(matches!(ir.def(producer).quant, QuantRule::Free | QuantRule::Affine { .. }))?;
-    require(ir.has_one_use(value), "the first grid is used elsewhere")?;
+    require(ir.has_one_use(value), "the first scale is used elsewhere")?;
     require(
         from.storage() == to.storage() && to.granularity == Granularity::Tensor,
         "the kernel cannot give that type",
     )?;
     require(to.scales[0] >= least_scale(ir, producer), "the kernel cannot give steps that fine")?;
-    let starts_at_zero = |grid: &Quantization| grid.zero_points[0] == grid.min;
-    require(!starts_at_zero(from) || starts_at_zero(to), "the first grid may stand for a ReLU")?;
+    let starts_at_zero = |params: &Quantization| params.zero_points[0] == params.min;
+    require(!starts_at_zero(from) || starts_at_zero(to), "the first scale may stand for a ReLU")?;
     ir.set_type(value, ty);
     ir.replace(op, value)
 }
@@ -119,8 +119,8 @@ impl Io {
         Self::Integer { bits: 8 * dtype.size() as u32, signed: dtype.is_signed_integer() }
     }
 
-    /// The grid that callers see for a value on `inner`.
-    fn grid(self, inner: Type) -> Result<Option<Quantization>> {
+    /// The parameters that callers see for a value on `inner`.
+    fn params(self, inner: Type) -> Result<Option<Quantization>> {
         let (Self::Integer { bits, signed }, Some(inner)) = (self, inner.quantization()) else {
             return Ok(None);
         };
@@ -176,11 +176,11 @@ fn expose(module: &mut Module, function: Op, [inputs, outputs]: [Option<Io>; 2],
         if io == Io::AsStored && module.users(value).any(|user| user != end) {
             continue;
         }
-        if let Some(grid) = io
-            .grid(module.ty(source))
+        if let Some(params) = io
+            .params(module.ty(source))
             .map_err(|error| error.context("an output cannot have the type that is asked for"))?
         {
-            source = pairs::quantize(&mut pairs::after(module, value), source, grid);
+            source = pairs::quantize(&mut pairs::after(module, value), source, params);
         }
         module.set_operand(end, index, source);
     }
@@ -198,8 +198,8 @@ fn expose_input(module: &mut Module, input: Value, io: Io, all: bool) -> Result<
     let Some(quantize) = quantize.filter(|_| is_float(module, input)) else { return Ok(()) };
     let (inner, others) =
         (module.ty(module.result(quantize)), module.users(input).any(|user| !module.is(user, &QUANTIZE)));
-    let outer = io.grid(inner)?;
-    module.set_type(input, outer.clone().map_or(inner, |grid| inner.with_element(Type::quantized(grid))));
+    let outer = io.params(inner)?;
+    module.set_type(input, outer.clone().map_or(inner, |params| inner.with_element(Type::quantized(params))));
     if others {
         let real = pairs::dequantize(&mut pairs::after(module, input), input);
         let own = module.defining_op(real);

@@ -8,7 +8,7 @@ use litesmith_tensor::Granularity;
 use litesmith_tfl::ops::{CUSTOM, DEQUANTIZE, EMBEDDING_LOOKUP, QUANTIZE, TRANSPOSE_CONV};
 
 use super::hybrid;
-use super::propagate::shares_one_grid;
+use super::propagate::shares_params;
 use crate::constants;
 use crate::pairs::{self, float_operands, float_results};
 use crate::precision::{Precision, wants_integers};
@@ -64,7 +64,7 @@ fn run(module: &mut Module, config: &Config<QuantizeOps>, session: &mut Session)
     Driver::new(&[CLEAN_UP]).run(module, session)
 }
 
-/// Makes `op` compute in integers, if all its float operands and results have grids that its kernel takes.
+/// Makes `op` compute in integers, if all its float operands and results have scales that its kernel takes.
 fn fuse(module: &mut Module, op: Op) -> bool {
     let (operands, results) = (float_operands(module, op), float_results(module, op));
     let sources: Option<Vec<_>> =
@@ -75,7 +75,7 @@ fn fuse(module: &mut Module, op: Op) -> bool {
     let element = |&result: &_| match pairs::sink(module, result) {
         Some(sink) => Some(module.ty(module.result(sink)).element()).filter(|ty| ty.quantization().is_some()),
         None => {
-            (!module.is_used(result) && shares_one_grid(module, op)).then(|| module.ty(sources[0]).element())
+            (!module.is_used(result) && shares_params(module, op)).then(|| module.ty(sources[0]).element())
         }
     };
     let Some(elements) = results.iter().map(element).collect::<Option<Vec<_>>>() else { return false };
@@ -110,13 +110,13 @@ fn kernel_takes(
         ports.iter().zip(values).all(|(port, &value)| port.takes_element(module.ty(value)))
     });
     let per_tensor = |index: usize| {
-        module.ty(values[index]).quantization().is_none_or(|grid| grid.granularity == Granularity::Tensor)
+        module.ty(values[index]).quantization().is_none_or(|params| params.granularity == Granularity::Tensor)
     };
     let fits = match def.quant {
         QuantRule::Affine { input, weights, axis, .. } => {
             per_tensor(input)
                 && (per_tensor(weights)
-                    || module.ty(values[weights]).quantization().map(|grid| grid.granularity)
+                    || module.ty(values[weights]).quantization().map(|params| params.granularity)
                         == axis.map(Granularity::Axis))
         }
         _ => {
@@ -153,7 +153,7 @@ fn take_integer_weights(module: &mut Module, op: Op, operands: Vec<usize>) {
     }
 }
 
-/// quantize(dequantize(x))  =>  x, or a quantize from the one grid to the other
+/// quantize(dequantize(x))  =>  x, or a quantize from the one scale to the other
 fn convert_grids_directly(ir: &mut Rewriter, op: Op) -> Match {
     let source = pairs::source(ir, ir.operand(op, 0)).or_skip()?;
     if ir.ty(source).element() == ir.ty(ir.result(op)).element() {
@@ -166,14 +166,14 @@ fn convert_grids_directly(ir: &mut Rewriter, op: Op) -> Match {
     let per_tensor = |value| {
         ir.ty(value)
             .quantization()
-            .is_some_and(|grid| grid.granularity == Granularity::Tensor && grid.bits <= 16)
+            .is_some_and(|params| params.granularity == Granularity::Tensor && params.bits <= 16)
     };
     expect(exact.is_some() || per_tensor(source) && per_tensor(ir.result(op)))?;
     ir.set_operand(op, 0, exact.unwrap_or(source));
     Ok(())
 }
 
-/// quantize(constant)  =>  a quantized constant; or the float one, where no kernel took up a volatile grid
+/// quantize(constant)  =>  a quantized constant; or the float one, where no kernel took up a volatile scale
 fn store_rounded_constant(ir: &mut Rewriter, op: Op) -> Match {
     let (value, result) = (ir.operand(op, 0), ir.result(op));
     let (data, ty) = (pairs::float_constant(ir, value).or_skip()?, ir.ty(result));

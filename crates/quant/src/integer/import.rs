@@ -4,8 +4,8 @@ use litesmith_ir::{Config, Module, Op, Pass, Result, Session, ensure, error};
 use litesmith_tf::proto::text::{self, DynamicMessage, Value, field, messages};
 use regex::Regex;
 
-use crate::grid::Range;
 use crate::pairs::{self, is_float};
+use crate::params::Range;
 use crate::stats_op::add_stats;
 
 pub static IMPORT_STATS: Pass<ImportStats> =

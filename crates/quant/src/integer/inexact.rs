@@ -9,7 +9,7 @@ use litesmith_tfl::ops::{MEAN, REDUCE_PROD, RESIZE_BILINEAR};
 use super::{resize, sums, tables};
 use crate::Context;
 use crate::calibration::Statistics;
-use crate::pairs::{float_operands, grid_before};
+use crate::pairs::{float_operands, params_before};
 use crate::precision::{Precision, wants_integers};
 
 pub static AVOID_INEXACT_KERNELS: Pass<AvoidInexactKernels, Context> = Pass::new(
@@ -53,7 +53,7 @@ fn run(module: &mut Module, config: &Config<AvoidInexactKernels>, context: &mut 
 
 fn has_marked_operands(module: &Module, op: Op) -> bool {
     let operands = float_operands(module, op);
-    let is_marked = |&index: &usize| grid_before(module, module.operand(op, index)).is_some();
+    let is_marked = |&index: &usize| params_before(module, module.operand(op, index)).is_some();
     wants_integers(module, op) && !operands.is_empty() && operands.iter().all(is_marked)
 }
 

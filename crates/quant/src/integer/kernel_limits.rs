@@ -6,7 +6,6 @@ use litesmith_ir::{Op, Place, Type, Value, attrs, rewrites};
 use litesmith_ops::quantized::Comparison;
 use litesmith_tensor::{DType, Quantization, Tensor};
 use litesmith_tfl::ops::*;
-use litesmith_tfl::passes::support::ACTIVATION;
 
 use super::resize::resize_by_products;
 use super::sums::{add_wide_bias, bound_on_sums, largest_level, term_count};
@@ -32,9 +31,10 @@ const LARGEST_UNCLAMPED_IN_VECTORS: f64 = (i16::MAX - 256) as f64;
 
 /// The finest step that the op's kernel can give its result.
 pub(super) fn least_scale(ir: &Rewriter, op: Op) -> f64 {
-    let grid = |index: usize| ir.operands(op).get(index).and_then(|&value| ir.ty(value).quantization());
-    let step = |index: usize| grid(index).map_or(0.0, |grid| grid.scales.iter().copied().fold(0.0, f64::max));
-    let magnitude = |index: usize| step(index) * grid(index).map_or(0.0, largest_level);
+    let params = |index: usize| ir.operands(op).get(index).and_then(|&value| ir.ty(value).quantization());
+    let step =
+        |index: usize| params(index).map_or(0.0, |params| params.scales.iter().copied().fold(0.0, f64::max));
+    let magnitude = |index: usize| step(index) * params(index).map_or(0.0, largest_level);
     let def = ir.def(op);
     let computed_step = match def.quant {
         QuantRule::Affine { input, weights, .. } => step(input) * step(weights),
@@ -53,7 +53,7 @@ pub(super) fn least_scale(ir: &Rewriter, op: Op) -> f64 {
         _ if def == &MUL => magnitude(0) * magnitude(1),
         _ if def == &PRELU => magnitude(0) * magnitude(1).max(1.0),
         _ if def == &LEAKY_RELU => {
-            magnitude(0) * ir.op(op).float("alpha").map_or(1.0, |alpha| alpha.abs().max(1.0))
+            magnitude(0) * ir.view::<LeakyReluOp>(op).map_or(1.0, |own| own.alpha.abs().max(1.0))
         }
         _ if def == &SUM => magnitude(0) * term_count(ir.op(op)).unwrap_or(1.0),
         _ if [&RELU, &RELU6, &RELU_N1_TO_1, &RELU_0_TO_1, &ABS, &MEAN, &QUANTIZE].contains(&def) => {
@@ -63,10 +63,10 @@ pub(super) fn least_scale(ir: &Rewriter, op: Op) -> f64 {
         _ => 0.0,
     };
     // The level of an activation's bound has to fit too.
-    let is_bounded = matches!(ir.op(op).str(ACTIVATION), Ok("RELU6" | "RELU_N1_TO_1"))
+    let is_bounded = matches!(Fused::of(ir.op(op)), Fused::Relu6 | Fused::ReluN1To1)
         || [&RELU6, &RELU_N1_TO_1, &RELU_0_TO_1].contains(&def);
     let bound = if is_bounded { 6.0 } else { 0.0 };
-    let is_vectorized = [&ADD, &SUB, &MUL].contains(&def) && grid(0).is_some_and(|grid| grid.bits == 8);
+    let is_vectorized = [&ADD, &SUB, &MUL].contains(&def) && params(0).is_some_and(|params| params.bits == 8);
     let most_steps = if is_vectorized { LARGEST_UNCLAMPED_IN_VECTORS } else { LARGEST_UNCLAMPED };
     (computed_step / LARGEST_RESCALING).max(unclamped / most_steps).max(bound / LARGEST_UNCLAMPED)
 }
@@ -89,7 +89,7 @@ fn largest_result_of_layer(ir: &Rewriter, op: Op, step: f64, bias: Option<usize>
     step * bound_on_sums(ir.op(op), harmless_sum).unwrap_or(0.0) + largest_bias.unwrap_or(0.0)
 }
 
-/// The users that need the finer grid get it from a conversion.
+/// The users that need the finer scale get it from a conversion.
 fn coarsen_result(ir: &mut Rewriter, op: Op) -> Match {
     let &result = ir.results(op).first().or_skip()?;
     let (fine, least) = (ir.ty(result).quantization().or_skip()?, least_scale(ir, op));
@@ -108,13 +108,13 @@ fn coarsen_result(ir: &mut Rewriter, op: Op) -> Match {
 
 /// A pool has its input's scale, on which the level of an activation's bound may not fit in 32 bits.
 fn drop_unreachable_bound(ir: &mut Rewriter, op: Op) -> Match {
-    let grid = ir.ty(ir.result(op)).quantization().or_skip()?;
-    let (bound, unbounded) = match ir.op(op).str(ACTIVATION)? {
-        "RELU6" => (6.0, "RELU"),
-        "RELU_N1_TO_1" => (1.0, "NONE"),
+    let params = ir.ty(ir.result(op)).quantization().or_skip()?;
+    let (bound, unbounded) = match Fused::of(ir.op(op)) {
+        Fused::Relu6 => (6.0, Fused::Relu),
+        Fused::ReluN1To1 => (1.0, Fused::None),
         _ => return expect(false),
     };
-    require(bound / grid.scales[0] > LARGEST_UNCLAMPED, "the kernel can hold the bound")?;
+    require(bound / params.scales[0] > LARGEST_UNCLAMPED, "the kernel can hold the bound")?;
     ir.set_attr(op, ACTIVATION, unbounded);
     Ok(())
 }
@@ -122,7 +122,8 @@ fn drop_unreachable_bound(ir: &mut Rewriter, op: Op) -> Match {
 /// Where all scales are near powers of two, a 16-bit kernel only shifts unless told otherwise, and then refuses most.
 fn rescale_in_general(ir: &mut Rewriter, op: Op) -> Match {
     let is_near_power = |ty: &Type| {
-        let exponent = ty.quantization().filter(|grid| grid.bits == 16).map(|grid| grid.scales[0].log2());
+        let exponent =
+            ty.quantization().filter(|params| params.bits == 16).map(|params| params.scales[0].log2());
         exponent.is_some_and(|exponent| (exponent - exponent.round()).abs() < 2e-3)
     };
     let types = ir.types(&[ir.operands(op), ir.results(op)].concat());
@@ -148,8 +149,9 @@ fn match_rank_of_number(ir: &mut Rewriter, op: Op) -> Match {
 /// multiplied by one factor, which changes their scales and not their integers.
 fn magnify_compared_values(ir: &mut Rewriter, op: Op) -> Match {
     let operands: [Value; 2] = ir.inputs(op)?;
-    let scale =
-        |value: Value| ir.ty(value).quantization().filter(|grid| grid.bits == 8).map(|grid| grid.scales[0]);
+    let scale = |value: Value| {
+        ir.ty(value).quantization().filter(|params| params.bits == 8).map(|params| params.scales[0])
+    };
     let coarser = scale(operands[0]).or_skip()?.max(scale(operands[1]).or_skip()?);
     require(coarser < Comparison::RESOLUTION, "the kernel tells its steps apart")?;
     // The kernels take only scales below 1.
@@ -162,18 +164,21 @@ fn magnify_compared_values(ir: &mut Rewriter, op: Op) -> Match {
 }
 
 fn magnified(ir: &mut Rewriter, value: Value, factor: f64) -> Match<Value> {
-    let grid = ir.ty(value).quantization().or_skip()?;
+    let params = ir.ty(value).quantization().or_skip()?;
     let ty = pairs::quantized_type(
         ir,
         value,
-        Quantization { scales: vec![grid.scales[0] * factor], ..grid.clone() },
+        Quantization { scales: vec![params.scales[0] * factor], ..params.clone() },
     );
     if let Some(stored) = ir.constant(value).cloned() {
         return Ok(pairs::quantized_constant(ir, ty, stored)?);
     }
-    let one_step = Type::quantized(Quantization::per_tensor(grid.bits, grid.signed, factor, 0));
-    let factor =
-        pairs::quantized_constant(ir, Type::tensor(one_step, &[]), Tensor::full(grid.storage(), &[], 1.0)?)?;
+    let one_step = Type::quantized(Quantization::per_tensor(params.bits, params.signed, factor, 0));
+    let factor = pairs::quantized_constant(
+        ir,
+        Type::tensor(one_step, &[]),
+        Tensor::full(params.storage(), &[], 1.0)?,
+    )?;
     ir.build_as(&MUL, &[value, factor], attrs![], ty)
 }
 
@@ -181,15 +186,15 @@ fn magnified(ir: &mut Rewriter, value: Value, factor: f64) -> Match<Value> {
 fn clamp_before_root(ir: &mut Rewriter, op: Op) -> Match {
     let [input] = ir.inputs(op)?;
     let (ty, producer) = (ir.ty(input), ir.defining_op(input));
-    let grid = ty.quantization().or_skip()?;
-    require(grid.zero_points[0] > grid.min, "its input has no negative values")?;
-    let activation = producer.and_then(|producer| ir.op(producer).str(ACTIVATION).ok());
-    let is_clamped = matches!(activation, Some("RELU" | "RELU6"))
+    let params = ty.quantization().or_skip()?;
+    require(params.zero_points[0] > params.min, "its input has no negative values")?;
+    let activation = producer.map(|producer| Fused::of(ir.op(producer)));
+    let is_clamped = matches!(activation, Some(Fused::Relu | Fused::Relu6))
         || producer.is_some_and(|producer| [&RELU, &RELU6, &ABS].contains(&ir.def(producer)));
     require(!is_clamped, "its input is never negative")?;
-    let can_fuse = activation == Some("NONE") && ir.has_one_use(input);
+    let can_fuse = activation == Some(Fused::None) && ir.has_one_use(input);
     if let Some(producer) = producer.filter(|&own| can_fuse && [&ADD, &SUB, &MUL].contains(&ir.def(own))) {
-        ir.set_attr(producer, ACTIVATION, "RELU");
+        ir.set_attr(producer, ACTIVATION, Fused::Relu);
     } else {
         let clamped = ir.build_as(&RELU, &[input], attrs![], ty)?;
         ir.set_operand(op, 0, clamped);

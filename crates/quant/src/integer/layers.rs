@@ -1,4 +1,4 @@
-//! Grids for weights, biases and other constants.
+//! Scales and zero points for weights, biases and other constants.
 
 use litesmith_ir::def::{QuantRule, traits};
 use litesmith_ir::{Module, Op, Result, Value};
@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::prepare::Settings;
 use super::sums::{self, LARGEST_SUM};
 use crate::constants;
-use crate::grid::{Format, for_sums};
-use crate::pairs::{self, float_constant, float_operands, grid_before};
+use crate::pairs::{self, float_constant, float_operands, params_before};
+use crate::params::{Format, for_sums};
 use crate::precision::{Scales, wants_integers};
 
 /// Half of int32's range is left for the products that are added to a bias.
@@ -18,7 +18,7 @@ pub(crate) const LARGEST_BIAS: f64 = (i32::MAX / 2) as f64;
 /// The kernels take a factor below 2^-32 for zero, and would so lose a bias of more steps than this.
 const LARGEST_WIDE_BIAS: f64 = (1u64 << 31) as f64;
 
-/// Gives each constant operand that needs one a grid that covers it.
+/// Gives each constant operand that needs one a scale that covers it.
 pub(super) fn mark_constants(module: &mut Module, settings: Settings) -> Result<()> {
     let mut shared: FxHashMap<(Value, Format, Granularity), Value> = FxHashMap::default();
     for op in module.all_ops() {
@@ -33,21 +33,21 @@ pub(super) fn mark_constants(module: &mut Module, settings: Settings) -> Result<
                 module.set_operand(op, index, rounded);
                 continue;
             }
-            let grid = match format.narrow {
+            let params = match format.narrow {
                 true => constants::fit(&data, format, granularity),
                 false => {
-                    constants::range(&data).map(|(range, _)| format.grid(range.or_least(range.magnitude())))
+                    constants::range(&data).map(|(range, _)| format.params(range.or_least(range.magnitude())))
                 }
             };
-            let grid = grid.map_err(|error| module.op(op).blame(error))?;
-            shared.insert((value, format, granularity), pairs::attach_to_operand(module, op, index, grid));
+            let params = params.map_err(|error| module.op(op).blame(error))?;
+            shared.insert((value, format, granularity), pairs::attach_to_operand(module, op, index, params));
         }
     }
     Ok(())
 }
 
 fn format_for(module: &Module, op: Op, index: usize, settings: Settings) -> Option<(Format, Granularity)> {
-    let neighbour = module.operands(op).iter().find_map(|&value| grid_before(module, value));
+    let neighbour = module.operands(op).iter().find_map(|&value| params_before(module, value));
     let activations = neighbour.map_or(settings.activations, Format::of);
     let weights = |axis: Option<usize>| {
         let granularity = axis
@@ -71,8 +71,8 @@ fn format_for(module: &Module, op: Op, index: usize, settings: Settings) -> Opti
 /// Widens the scales of an 8-bit layer's weights where some input would overflow its sums.
 pub(super) fn fit_sums(module: &mut Module, op: Op) -> Result<()> {
     let QuantRule::Affine { input, weights, .. } = module.def(op).quant else { return Ok(()) };
-    let grid_of = |index| grid_before(module, *module.operands(op).get(index)?);
-    let Some((input, own)) = grid_of(input).zip(grid_of(weights)) else { return Ok(()) };
+    let params_of = |index| params_before(module, *module.operands(op).get(index)?);
+    let Some((input, own)) = params_of(input).zip(params_of(weights)) else { return Ok(()) };
     let largest_product = sums::largest_level(input) * sums::largest_level(own);
     let is_long = sums::term_count(module.op(op)).is_some_and(|count| count * largest_product > LARGEST_SUM);
     let rounded = pairs::rounded_constant(module, module.operand(op, weights));
@@ -85,27 +85,27 @@ pub(super) fn fit_sums(module: &mut Module, op: Op) -> Result<()> {
         *scale = scale.max(sum / LARGEST_SUM);
     }
     if widened != *own {
-        regrid_weights(module, op, weights, rounded, widened);
+        set_weights_params(module, op, weights, rounded, widened);
     }
     Ok(())
 }
 
-/// Puts the bias on the grid of the layer's sums, once its input and weights have theirs.
+/// Puts the bias on the scale of the layer's sums, once its input and weights have theirs.
 pub(super) fn mark_bias(module: &mut Module, op: Op, settings: Settings) -> Result<()> {
     let QuantRule::Affine { input, weights, bias: Some(bias), .. } = module.def(op).quant else {
         return Ok(());
     };
-    let grid_of = |module: &Module, index| grid_before(module, *module.operands(op).get(index)?);
-    let Some(input) = grid_of(module, input).filter(|_| wants_integers(module, op)) else { return Ok(()) };
-    if !float_operands(module, op).contains(&bias) || grid_of(module, weights).is_none() {
+    let params_of = |module: &Module, index| params_before(module, *module.operands(op).get(index)?);
+    let Some(input) = params_of(module, input).filter(|_| wants_integers(module, op)) else { return Ok(()) };
+    if !float_operands(module, op).contains(&bias) || params_of(module, weights).is_none() {
         return Ok(());
     }
     let Some(data) = bias_data(module, op, bias)? else { return Ok(()) };
     let (bits, largest) =
         if settings.wide_bias && input.bits > 8 { (64, LARGEST_WIDE_BIAS) } else { (32, LARGEST_BIAS) };
-    let Some(own) = grid_of(module, weights) else { return Ok(()) };
+    let Some(own) = params_of(module, weights) else { return Ok(()) };
     let channels = own.scales.len().max(input.scales.len());
-    let scale = |grid: &Quantization, channel: usize| grid.scales[channel % grid.scales.len()];
+    let scale = |params: &Quantization, channel: usize| params.scales[channel % params.scales.len()];
     let mut scales: Vec<f64> =
         (0..channels).map(|channel| scale(input, channel) * scale(own, channel)).collect();
     if let Some(data) = data
@@ -121,20 +121,20 @@ pub(super) fn mark_bias(module: &mut Module, op: Op, settings: Settings) -> Resu
             }
         }
         if widened != *own {
-            regrid_weights(module, op, weights, rounded, widened);
+            set_weights_params(module, op, weights, rounded, widened);
         }
     }
     pairs::attach_to_operand(module, op, bias, for_sums(bits, scales));
     Ok(())
 }
 
-/// `None` for a bias that has its grid, and `Some(None)` for one that is not a constant.
-/// A trained grid on a bias is not the one that kernels need, so that is taken off.
+/// `None` for a bias that has its scale, and `Some(None)` for one that is not a constant.
+/// A trained scale on a bias is not the one that kernels need, so that is taken off.
 fn bias_data(module: &mut Module, op: Op, bias: usize) -> Result<Option<Option<Tensor>>> {
     let value = module.operand(op, bias);
-    match (grid_before(module, value), pairs::rounded_constant(module, value)) {
-        (Some(grid), Some((_, data))) if grid.bits < 32 => {
-            let snapped = constants::rounded(&data, grid)?;
+    match (params_before(module, value), pairs::rounded_constant(module, value)) {
+        (Some(params), Some((_, data))) if params.bits < 32 => {
+            let snapped = constants::rounded(&data, params)?;
             let constant = pairs::after(module, value).make_constant(snapped.clone());
             module.set_operand(op, bias, constant);
             Ok(Some(Some(snapped)))
@@ -144,21 +144,21 @@ fn bias_data(module: &mut Module, op: Op, bias: usize) -> Result<Option<Option<T
     }
 }
 
-/// Gives one layer's weights another grid, and leaves those of layers that share them alone.
-fn regrid_weights(
+/// Gives one layer's weights another scale, and leaves those of layers that share them alone.
+fn set_weights_params(
     module: &mut Module,
     op: Op,
     index: usize,
     (quantize, data): (Op, Tensor),
-    grid: Quantization,
+    params: Quantization,
 ) {
     if module.has_one_use(module.operand(op, index)) && module.has_one_use(module.result(quantize)) {
-        pairs::regrid(module, quantize, grid);
+        pairs::set_params(module, quantize, params);
     } else {
         let value = module.operand(op, index);
         let ir = &mut pairs::after(module, value);
         let copy = ir.make_constant(data);
-        let rounded = pairs::round(ir, copy, grid);
+        let rounded = pairs::round(ir, copy, params);
         module.set_operand(op, index, rounded);
     }
 }

@@ -1,4 +1,4 @@
-//! Integer activations. `prepare` marks every value with its grid while the ops still compute in float,
+//! Integer activations. `prepare` marks every value with its scale while the ops still compute in float,
 //! `fuse` turns ops between marks into integer ones, and `finish` drops the marks that are left over.
 
 mod defaults;
@@ -29,4 +29,4 @@ pub(crate) use layers::LARGEST_BIAS;
 pub use loops::mark_lstm_loops;
 pub(crate) use prepare::gather_constants;
 pub use prepare::{Marks, PREPARE_QUANTIZE, PrepareQuantize};
-pub use trained::ADAPT_TRAINED_GRIDS;
+pub use trained::ADAPT_TRAINED_PARAMS;

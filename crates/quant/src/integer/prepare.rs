@@ -1,4 +1,4 @@
-//! The pass that marks every value with the grid that it will lie on.
+//! The pass that marks every value with its scale and zero point.
 
 use litesmith_ir::dialects::arith;
 use litesmith_ir::rewrite::Driver;
@@ -7,8 +7,8 @@ use litesmith_tensor::DType;
 use litesmith_tfl::ops::{DEQUANTIZE, PSEUDO_CONST, QUANTIZE};
 
 use super::{layers, propagate, recurrent, stats};
-use crate::grid::{Format, Range, with_sign};
 use crate::pairs::{self, is_float};
+use crate::params::{Format, Range, with_sign};
 use crate::precision::wants_integers;
 
 pub static PREPARE_QUANTIZE: Pass<PrepareQuantize> =
@@ -60,7 +60,7 @@ pub(super) struct Settings {
     pub per_channel: bool,
     pub wide_bias: bool,
     pub float_scales: bool,
-    /// Whether constants and fixed ranges get grids that the model does not give them.
+    /// Whether constants and fixed ranges get scales that the model does not give them.
     pub infers_ranges: bool,
 }
 
@@ -99,7 +99,7 @@ fn run(module: &mut Module, config: &Config<PrepareQuantize>, session: &mut Sess
     complete(module, settings)
 }
 
-/// Gives a grid to every value whose grid follows from those that are there.
+/// Gives a scale to every value whose scale follows from those that are there.
 pub(super) fn complete(module: &mut Module, settings: Settings) -> Result<()> {
     propagate::spread(module, settings);
     if settings.infers_ranges {
@@ -132,9 +132,9 @@ pub(crate) fn gather_constants(module: &mut Module, session: &mut Session) -> Re
 fn make_signed(module: &mut Module, op: Op) {
     if module.is(op, &QUANTIZE)
         && module.users(module.result(op)).all(|user| module.is(user, &DEQUANTIZE))
-        && let Some(grid) = module.ty(module.result(op)).quantization().filter(|grid| !grid.signed)
+        && let Some(params) = module.ty(module.result(op)).quantization().filter(|params| !params.signed)
     {
-        pairs::regrid(module, op, with_sign(grid, true));
+        pairs::set_params(module, op, with_sign(params, true));
     }
 }
 
@@ -142,7 +142,7 @@ fn mark_byte_inputs(module: &mut Module, function: &str, format: Format) {
     let Some(body) = module.function(function).and_then(|function| module.body(function)) else { return };
     for input in module.arguments(body).to_vec().into_iter().rev() {
         if is_float(module, input) && pairs::sink(module, input).is_none() {
-            pairs::attach(module, input, format.grid(Range { min: 0.0, max: 255.0 }), |_, _| true);
+            pairs::attach(module, input, format.params(Range { min: 0.0, max: 255.0 }), |_, _| true);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The grids of LSTM and SVDF kernels, which differ from one operand to the next.
+//! The scales of LSTM and SVDF kernels, which differ from one operand to the next.
 
 use litesmith_ir::{Module, Op, Result, Type, TypeKind, Value};
 use litesmith_tensor::{DType, Granularity, Quantization};
@@ -6,8 +6,8 @@ use litesmith_tfl::builtin::Builtin;
 use litesmith_tfl::ops::{LSTM, LSTM_INTERMEDIATES, SVDF, UNIDIRECTIONAL_SEQUENCE_LSTM};
 
 use crate::constants;
-use crate::grid::{Format, Range, for_sums};
-use crate::pairs::{self, float_constant, grid_before};
+use crate::pairs::{self, float_constant, params_before};
+use crate::params::{Format, Range, for_sums};
 use crate::precision::wants_integers;
 
 pub const PROJECTION: usize = 16;
@@ -34,20 +34,20 @@ pub fn has_integer_kernel(module: &Module, op: Op) -> bool {
     is_lstm(module, op) || module.is(op, &SVDF)
 }
 
-/// The operand that holds the op's last result, and so shares its grid.
+/// The operand that holds the op's last result, and so shares its scale.
 pub(super) fn output_state(module: &Module, op: Op) -> Option<usize> {
     (is_lstm(module, op) && wants_integers(module, op)).then_some(OUTPUT_STATE)
 }
 
-/// The grid for `value`, if it is a state that kernels keep in 16 bits.
-pub(super) fn state_grid(module: &Module, value: Value, range: Range) -> Option<Quantization> {
+/// The parameters for `value`, if it is a state that kernels keep in 16 bits.
+pub(super) fn state_params(module: &Module, value: Value, range: Range) -> Option<Quantization> {
     let magnitude = range.padded().magnitude();
     module.uses(value).find_map(|used| match used.index() {
         CELL_STATE if is_lstm(module, used.op) => {
             Some(Quantization::per_tensor(16, true, magnitude.log2().ceil().exp2() / 32768.0, 0))
         }
         SVDF_STATE if module.is(used.op, &SVDF) => {
-            Some(Format::weights(16, true).grid(Range::around_zero(magnitude)))
+            Some(Format::weights(16, true).params(Range::around_zero(magnitude)))
         }
         _ => None,
     })
@@ -73,7 +73,7 @@ fn calibrated_range(ty: Type) -> Option<Range> {
         .filter(|range| range.width().is_finite())
 }
 
-/// Marks the weights, the biases and the inner tensors of an op whose input has a grid.
+/// Marks the weights, the biases and the inner tensors of an op whose input has a scale.
 pub(super) fn mark(module: &mut Module, op: Op) -> Result<()> {
     if !has_integer_kernel(module, op) || !wants_integers(module, op) || scale(module, op, 0).is_none() {
         return Ok(());
@@ -85,9 +85,9 @@ pub(super) fn mark(module: &mut Module, op: Op) -> Result<()> {
     if let Some(data) = float_constant(module, module.operand(op, 2)) {
         // Ten bits, so that sums over time fit in 32.
         let unit = constants::fit(&data, Format::weights(2, true), Granularity::Tensor)?.scales[0];
-        let grid =
+        let params =
             Quantization { min: -512, max: 512, ..Quantization::per_tensor(16, true, unit / 512.0, 0) };
-        pairs::attach_to_operand(module, op, 2, grid);
+        pairs::attach_to_operand(module, op, 2, params);
     }
     mark_bias(module, op, 3, [scale(module, op, SVDF_STATE), scale(module, op, 2)]);
     Ok(())
@@ -99,12 +99,12 @@ fn mark_lstm(module: &mut Module, op: Op) -> Result<()> {
         if let Some((ty, range)) = ty.and_then(|ty| Some((ty, calibrated_range(ty)?))) {
             let format =
                 if name == HIDDEN { Format::activations(8, true) } else { Format::weights(16, true) };
-            module.set_attr(op, name, ty.with_element(Type::quantized(format.grid(range.padded()))));
+            module.set_attr(op, name, ty.with_element(Type::quantized(format.params(range.padded()))));
         }
     }
     // Without a projection, the kernel writes its output with the scale and zero point of this inner tensor.
     if !module.op(op).has_operand(PROJECTION)
-        && let Some(output) = grid_before(module, module.operand(op, OUTPUT_STATE))
+        && let Some(output) = params_before(module, module.operand(op, OUTPUT_STATE))
         && let Some(hidden) = module.attrs(op).get(HIDDEN).and_then(|attr| attr.as_type())
     {
         module.set_attr(op, HIDDEN, hidden.with_element(Type::quantized(output.clone())));
@@ -125,7 +125,7 @@ fn mark_lstm(module: &mut Module, op: Op) -> Result<()> {
 }
 
 fn scale(module: &Module, op: Op, index: usize) -> Option<f64> {
-    grid_before(module, *module.operands(op).get(index)?)?.scales.first().copied()
+    params_before(module, *module.operands(op).get(index)?)?.scales.first().copied()
 }
 
 fn mark_weights(

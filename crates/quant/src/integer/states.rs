@@ -19,7 +19,7 @@ enum Zeros {
 }
 
 impl Zeros {
-    /// Looks through conversions, as every grid holds zero.
+    /// Looks through conversions, as every range holds zero.
     fn of(ir: &Rewriter, mut value: Value) -> Option<Self> {
         while let Ok(conversion) = ir.producer(value, &QUANTIZE).or_else(|_| ir.producer(value, &DEQUANTIZE))
         {
@@ -71,7 +71,7 @@ fn carry(ir: &mut Rewriter, op: Op, index: usize) -> Match {
     let (end, result) = (ir.terminator(body).or_skip()?, ir.results(op)[index]);
     let stored = pairs::source(ir, *ir.operands(end).get(index).or_skip()?).or_skip()?;
     let element = ir.ty(stored).element();
-    expect(element.quantization().is_some_and(|grid| grid.granularity == Granularity::Tensor))?;
+    expect(element.quantization().is_some_and(|params| params.granularity == Granularity::Tensor))?;
     let is_only_quantized = ir.users(argument).all(|user| ir.is(user, &QUANTIZE));
     require(is_only_quantized && !ir.is_used(tested), "float ops read the state")?;
     // Any other first value may lie outside the range of what the steps give.
@@ -91,8 +91,8 @@ fn carry(ir: &mut Rewriter, op: Op, index: usize) -> Match {
         float_uses.into_iter().for_each(|used| ir.set_operand(used.op, used.index(), real));
     }
     for value in [argument, result] {
-        let keeps_grid = |&user: &Op| ir.is(user, &QUANTIZE) && ir.ty(ir.result(user)).element() == element;
-        for user in ir.users(value).filter(keeps_grid).collect::<Vec<_>>() {
+        let keeps_params = |&user: &Op| ir.is(user, &QUANTIZE) && ir.ty(ir.result(user)).element() == element;
+        for user in ir.users(value).filter(keeps_params).collect::<Vec<_>>() {
             ir.replace_op(user, &[value]);
         }
     }

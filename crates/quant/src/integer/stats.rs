@@ -1,4 +1,4 @@
-//! Turning ranges into grids, with one grid for all values that kernels want to share one.
+//! Turning ranges into scales, with one scale for all values that kernels want to share one.
 
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::rewrite::Rewriter;
@@ -10,13 +10,13 @@ use rustc_hash::FxHashMap;
 use super::prepare::Settings;
 use super::{propagate, recurrent};
 use crate::constants;
-use crate::grid::{Format, Range};
 use crate::groups::Groups;
 use crate::pairs::{self, float_constant, float_operands, float_results};
+use crate::params::{Format, Range};
 use crate::precision::{Precision, wants_integers};
 use crate::stats_op::{self, STATS};
 
-/// The `quantfork.stats` ops that have one range, in groups that will share a grid.
+/// The `quantfork.stats` ops that have one range, in groups that will share a scale.
 struct Shared {
     ranges: FxHashMap<Op, Range>,
     groups: Groups,
@@ -42,8 +42,8 @@ pub(super) fn to_pairs(module: &mut Module, settings: Settings) -> Result<()> {
     for op in all {
         let (own, axis) = stats_op::ranges(module.op(op))?;
         let ranges = of_group.get(&shared.groups.leader(op.index())).map_or(own, |&range| vec![range]);
-        let (value, usual) = (module.operand(op, 0), grid(module, op, &ranges, axis, settings));
-        let state = recurrent::state_grid(module, module.result(op), ranges[0]);
+        let (value, usual) = (module.operand(op, 0), params(module, op, &ranges, axis, settings));
+        let state = recurrent::state_params(module, module.result(op), ranges[0]);
         let ir = &mut Rewriter::before(module, op);
         let rounded = match state {
             _ if !pairs::is_float(ir, value) => value,
@@ -58,7 +58,7 @@ pub(super) fn to_pairs(module: &mut Module, settings: Settings) -> Result<()> {
     Ok(())
 }
 
-fn grid(
+fn params(
     module: &Module,
     stats: Op,
     ranges: &[Range],
@@ -68,15 +68,15 @@ fn grid(
     let bits = Precision::of(module, stats).and_then(Precision::bits).unwrap_or(settings.activations.bits);
     let format = Format::activations(bits, settings.activations.signed);
     let ranges: Vec<Range> = ranges.iter().map(|range| range.padded()).collect();
-    let mut grid = format.grids(&ranges, axis.map_or(Granularity::Tensor, Granularity::Axis));
+    let mut params = format.per_group(&ranges, axis.map_or(Granularity::Tensor, Granularity::Axis));
     if settings.float_scales && !format.symmetric {
-        for ((scale, zero), &range) in grid.scales.iter_mut().zip(&mut grid.zero_points).zip(&ranges) {
+        for ((scale, zero), &range) in params.scales.iter_mut().zip(&mut params.zero_points).zip(&ranges) {
             *scale = f64::from(*scale as f32);
-            *zero = ((grid.min as f32 - range.min as f32 / *scale as f32).round() as i64)
-                .clamp(grid.min, grid.max);
+            *zero = ((params.min as f32 - range.min as f32 / *scale as f32).round() as i64)
+                .clamp(params.min, params.max);
         }
     }
-    grid
+    params
 }
 
 /// The `quantfork.stats` that is all that uses `value`.
@@ -88,7 +88,7 @@ fn stats_before(module: &Module, value: Value) -> Option<Op> {
     module.defining_op(value).filter(|&op| module.is(op, &STATS))
 }
 
-/// Drops the ranges of values whose grid is dictated by a kernel or by the model, or is passed on from one.
+/// Drops the ranges of values whose scale is dictated by a kernel or by the model, or is passed on from one.
 fn drop_overruled(module: &mut Module) {
     let mut dictated = vec![false; module.value_capacity()];
     for op in module.all_ops() {
@@ -96,7 +96,7 @@ fn drop_overruled(module: &mut Module) {
             continue;
         }
         let is_dictated = |value: Value| dictated[value.index()] || pairs::source(module, value).is_some();
-        let passes_on = propagate::shares_one_grid(module, op)
+        let passes_on = propagate::shares_params(module, op)
             && matches!(float_operands(module, op)[..], [only] if is_dictated(module.operand(op, only)));
         if passes_on || matches!(module.def(op).quant, QuantRule::Fixed(_)) {
             for result in float_results(module, op) {
@@ -111,7 +111,7 @@ impl Shared {
     fn join_around(&mut self, module: &Module, op: Op) -> Result<()> {
         let operands = match recurrent::output_state(module, op) {
             Some(state) => vec![state],
-            None if propagate::shares_one_grid(module, op) => float_operands(module, op),
+            None if propagate::shares_params(module, op) => float_operands(module, op),
             None => return Ok(()),
         };
         let known = |stats: Option<Op>| stats.filter(|stats| self.ranges.contains_key(stats));

@@ -4,26 +4,26 @@ use litesmith_ir::def::QuantRule;
 use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, expect, require};
 use litesmith_ir::{Module, Op, OpRef, Result, Type};
 use litesmith_tensor::{DType, Quantization, Tensor};
-use litesmith_tfl::ops::{AVERAGE_POOL_2D, BATCH_MATMUL, L2_NORMALIZATION, MEAN, SOFTMAX, SUM};
+use litesmith_tfl::ops::*;
 
-use crate::grid::{Range, for_sums};
-use crate::pairs::{self, grid_after, grid_before};
+use crate::pairs::{self, params_after, params_before};
+use crate::params::{Range, for_sums};
 
 /// Half of the range. The rest is for a bias, or for inputs that reach further than the samples.
 pub(super) const LARGEST_SUM: f64 = (1u32 << 30) as f64;
 pub(super) const INT32_RANGE: f64 = i32::MAX as f64;
 
 /// How many steps from zero the stored values reach.
-pub(super) fn largest_level(grid: &Quantization) -> f64 {
-    let reach = |&zero_point: &i64| (grid.max - zero_point).max(zero_point - grid.min);
-    grid.zero_points.iter().map(reach).max().unwrap_or(0) as f64
+pub(super) fn largest_level(params: &Quantization) -> f64 {
+    let reach = |&zero_point: &i64| (params.max - zero_point).max(zero_point - params.min);
+    params.zero_points.iter().map(reach).max().unwrap_or(0) as f64
 }
 
 /// The axis of a layer's weights along which its output channels lie.
 fn channel_axis(op: OpRef, rank: usize) -> usize {
     match op.def().quant {
         QuantRule::Affine { axis: Some(axis), .. } => axis,
-        _ if op.bool("adj_y").unwrap_or(false) => rank.saturating_sub(2),
+        _ if op.view::<BatchMatMulOp>().is_some_and(|product| product.adj_y) => rank.saturating_sub(2),
         _ => rank.saturating_sub(1),
     }
 }
@@ -39,8 +39,8 @@ pub(super) fn term_count(op: OpRef) -> Option<f64> {
         let batch_axes = if axis.is_none() { shape.len().saturating_sub(2) } else { 0 };
         return product(shape, &|axis| axis >= batch_axes && axis != channel_axis(op, shape.len()));
     }
-    if op.def() == &AVERAGE_POOL_2D {
-        return Some(op.int("filter_height").ok()? as f64 * op.int("filter_width").ok()? as f64);
+    if let Some(pool) = op.view::<PoolOp>() {
+        return Some(pool.filter_height as f64 * pool.filter_width as f64);
     }
     let (shape, axes) = (op.operand_type(0).shape()?, op.constant_operand(1)?.to_i64s().ok()?);
     product(shape, &|axis| axes.iter().any(|own| own.rem_euclid(shape.len() as i64) == axis as i64))
@@ -103,7 +103,8 @@ pub(super) fn coarsen_terms(module: &mut Module, op: Op) {
         return;
     }
     let result = module.result(op);
-    let Some((input, output)) = grid_before(module, module.operand(op, 0)).zip(grid_after(module, result))
+    let Some((input, output)) =
+        params_before(module, module.operand(op, 0)).zip(params_after(module, result))
     else {
         return;
     };
@@ -135,7 +136,7 @@ pub(super) fn coarsen_factors(module: &mut Module, op: Op) {
     }
     let factor = (largest_sum / LARGEST_SUM).sqrt();
     for index in [0, 1] {
-        let Some(fine) = grid_before(module, module.operand(op, index)) else { continue };
+        let Some(fine) = params_before(module, module.operand(op, index)) else { continue };
         let coarse = Quantization { scales: vec![fine.scales[0] * factor], ..fine.clone() };
         pairs::convert_operand(module, op, index, coarse);
     }
@@ -145,28 +146,28 @@ pub(super) fn coarsen_factors(module: &mut Module, op: Op) {
 fn largest_computed_sum(module: &Module, op: Op) -> Option<f64> {
     let QuantRule::Affine { input, weights, .. } = module.def(op).quant else { return None };
     let (input, weights) = (module.operand(op, input), module.operand(op, weights));
-    let (input_grid, weights_grid) = (grid_before(module, input)?, grid_before(module, weights)?);
+    let (input_params, weights_params) = (params_before(module, input)?, params_before(module, weights)?);
     let count = term_count(module.op(op)).unwrap_or(f64::INFINITY);
     let is_computed = pairs::rounded_constant(module, weights).is_none();
-    (input_grid.bits <= 8 && is_computed)
-        .then(|| count * largest_level(input_grid) * largest_level(weights_grid))
+    (input_params.bits <= 8 && is_computed)
+        .then(|| count * largest_level(input_params) * largest_level(weights_params))
 }
 
 /// Whether `op` is a 16-bit mean of an unknown number of elements.
 pub(super) fn is_unbounded_mean(module: &Module, op: Op) -> bool {
-    let is_wide = grid_before(module, module.operand(op, 0)).is_some_and(|grid| grid.bits > 8);
+    let is_wide = params_before(module, module.operand(op, 0)).is_some_and(|params| params.bits > 8);
     is_wide && term_count(module.op(op)).is_none()
 }
 
 /// Whether the op's sums can overflow, and neither coarser terms nor coarser weights are an option.
 pub(super) fn must_overflow(module: &Module, op: Op) -> bool {
-    let grid = |index: usize| grid_before(module, module.operand(op, index));
+    let params = |index: usize| params_before(module, module.operand(op, index));
     if let QuantRule::Affine { input, weights, .. } = module.def(op).quant {
         return match largest_computed_sum(module, op) {
             // The range of the result then says how large the sums were.
             Some(f64::INFINITY) => {
-                let step = |index: usize| grid(index).map_or(1.0, |grid| grid.scales[0]);
-                let output = module.results(op).first().and_then(|&result| grid_after(module, result));
+                let step = |index: usize| params(index).map_or(1.0, |params| params.scales[0]);
+                let output = module.results(op).first().and_then(|&result| params_after(module, result));
                 output.is_some_and(|output| {
                     Range::of(output).magnitude() > LARGEST_SUM * step(input) * step(weights)
                 })
@@ -176,7 +177,7 @@ pub(super) fn must_overflow(module: &Module, op: Op) -> bool {
         };
     }
     let row = module.op(op).operand_type(0).shape().and_then(<[i64]>::last);
-    let Some((&row, input)) = row.zip(grid(0)) else { return false };
+    let Some((&row, input)) = row.zip(params(0)) else { return false };
     let largest_term = match module.def(op) {
         def if def == &L2_NORMALIZATION => largest_level(input).powi(2),
         def if def == &SOFTMAX && input.bits > 8 => f64::from(i16::MAX),

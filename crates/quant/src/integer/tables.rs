@@ -8,13 +8,13 @@ use litesmith_ir::{Attrs, Meaning, Module, Op, Result, Type, Value};
 use litesmith_kernels::statistics::bin_bounds;
 use litesmith_kernels::tables::Softmax;
 use litesmith_ops::Unary;
-use litesmith_ops::quantized::{Curve, Grid};
+use litesmith_ops::quantized::{Curve, Params};
 use litesmith_tensor::{Quantization, Tensor};
 use litesmith_tfl::ops::{EXP, GELU, LOG, LOGISTIC, MAXIMUM, RSQRT, SOFTMAX, TANH, gelu};
 
 use crate::calibration::{Activation, Statistics};
-use crate::grid::{Format, Range};
-use crate::pairs::{self, grid_after, grid_before};
+use crate::pairs::{self, params_after, params_before};
+use crate::params::{Format, Range};
 use crate::precision::{Precision, wants_integers};
 
 /// From here on, `logistic` and `tanh` are flat in 16 bits.
@@ -30,14 +30,14 @@ const ASSUMED_VALUES: u32 = 256;
 
 /// The signal-to-noise ratio of the op's table, in decibels. `None` if it has none, or its values are not known.
 pub(super) fn snr(module: &Module, op: Op, statistics: &Statistics) -> Result<Option<f64>> {
-    let Some((input, output)) = wide_grids(module, op) else { return Ok(None) };
+    let Some((input, output)) = wide_params(module, op) else { return Ok(None) };
     let seen = |value: Value| statistics.activations.get(&value).filter(|seen| seen.count > 0.0);
     let noise = if module.is(op, &SOFTMAX) {
         seen(module.result(op)).map(|probabilities| softmax_noise(probabilities, output))
     } else if let Some(function) = tabulated_function(module, op)?
         && let Some(seen) = seen(unrounded(module, module.operand(op, 0)))
     {
-        let narrowed = narrowed_input(module, op).and_then(|grid| Type::quantized(grid).quantization());
+        let narrowed = narrowed_input(module, op).and_then(|params| Type::quantized(params).quantization());
         curve_noise(function, seen, narrowed.unwrap_or(input), output)?
     } else {
         None
@@ -46,11 +46,11 @@ pub(super) fn snr(module: &Module, op: Op, statistics: &Statistics) -> Result<Op
 }
 
 /// The scales of the first operand and of the only result, if they have 16 bits.
-fn wide_grids(module: &Module, op: Op) -> Option<(&'static Quantization, &'static Quantization)> {
+fn wide_params(module: &Module, op: Op) -> Option<(&'static Quantization, &'static Quantization)> {
     let (&input, &[result]) = (module.operands(op).first()?, module.results(op)) else { return None };
-    let grids = grid_before(module, input).zip(grid_after(module, result));
-    grids.filter(|(input, output)| {
-        [input, output].iter().all(|grid| grid.bits == 16 && grid.scales.len() == 1)
+    let params = params_before(module, input).zip(params_after(module, result));
+    params.filter(|(input, output)| {
+        [input, output].iter().all(|params| params.bits == 16 && params.scales.len() == 1)
     })
 }
 
@@ -101,7 +101,9 @@ fn curve_noise(
     input: &'static Quantization,
     output: &'static Quantization,
 ) -> Result<Option<f64>> {
-    let Some(kernel) = Curve::new(function, Grid::new(input)?, Grid::new(output)?)? else { return Ok(None) };
+    let Some(kernel) = Curve::new(function, Params::new(input)?, Params::new(output)?)? else {
+        return Ok(None);
+    };
     let (values, weights): (Vec<f32>, Vec<f64>) = typical_values(seen).into_iter().unzip();
     let values = Tensor::new(&[values.len()], values)?;
     let looked_up = kernel.eval(&[input.quantize(&values)?])?.remove(0);
@@ -133,9 +135,9 @@ fn softmax_noise(probabilities: &Activation, output: &Quantization) -> f64 {
 
 /// A finer scale for the input, where its range reaches far beyond what changes the result.
 fn narrowed_input(module: &Module, op: Op) -> Option<Quantization> {
-    let input = grid_before(module, *module.operands(op).first()?)?;
+    let input = params_before(module, *module.operands(op).first()?)?;
     let magnitude = if module.is(op, &EXP) {
-        let (_, output) = wide_grids(module, op)?;
+        let (_, output) = wide_params(module, op)?;
         let rounds_to_zero = (output.scales[0] / 2.0).ln();
         let saturates = Range::of(output).max.ln();
         let magnitude = rounds_to_zero.abs().max(saturates.abs());
@@ -144,18 +146,18 @@ fn narrowed_input(module: &Module, op: Op) -> Option<Quantization> {
         let is_sigmoid = module.is(op, &LOGISTIC) || module.is(op, &TANH);
         (is_sigmoid && input.scales[0] > COARSEST_SIGMOID_INPUT).then_some(SATURATED)?
     };
-    Some(Format::of(input).grid(Range::around_zero(magnitude)))
+    Some(Format::of(input).params(Range::around_zero(magnitude)))
 }
 
 pub(super) fn narrow_input(module: &mut Module, op: Op) {
-    if let Some(grid) = narrowed_input(module, op) {
-        pairs::convert_operand(module, op, 0, grid);
+    if let Some(params) = narrowed_input(module, op) {
+        pairs::convert_operand(module, op, 0, params);
     }
 }
 
 /// An integer op rounds small positive values to zero, at which `log` and `rsqrt` in float are infinite.
 pub(super) fn keep_off_zero(module: &mut Module, op: Op, reason: &str) {
-    let Some((input, _)) = wide_grids(module, op) else { return };
+    let Some((input, _)) = wide_params(module, op) else { return };
     let value = module.operand(op, 0);
     let producer = module.defining_op(unrounded(module, value));
     let is_rounded = producer.is_some_and(|producer| wants_integers(module, producer));

@@ -5,8 +5,8 @@ use litesmith_stablehlo::ops as hlo;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
 
-use crate::grid::Range;
 use crate::integer::recurrent;
+use crate::params::Range;
 use crate::precision::is_layer;
 
 const PROBABILITY: Range = Range { min: 0.0, max: 1.0 };

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{OutputKind, decibels};
-use crate::grid::Range;
+use crate::params::Range;
 
 /// Indices whose deviations differ by more than this factor hold different quantities.
 const UNLIKE: f64 = 8.0;

@@ -1,7 +1,7 @@
 use litesmith_tensor::{Element, Tensor};
 
 use super::{OutputKind, Quality};
-use crate::grid::Range;
+use crate::params::Range;
 
 const SCORES: OutputKind =
     OutputKind { bounds: Some(Range { min: 0.0, max: 1.0 }), is_selection: false, has_dynamic_size: false };

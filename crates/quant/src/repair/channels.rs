@@ -30,7 +30,7 @@ pub struct Space {
 
 /// Whether the op's activation, if it has one, commutes with a positive factor.
 fn is_homogeneous(module: &Module, op: Op) -> bool {
-    module.op(op).str("fused_activation_function").ok().is_none_or(|name| matches!(name, "NONE" | "RELU"))
+    Fused::of(module.op(op)).commutes_with_scaling()
 }
 
 /// Whether each channel of the result comes from the same channel of the first operand, and scales with it.

@@ -14,9 +14,9 @@ use super::channels::{Space, spaces};
 use super::sensitivity::{Sensitivity, resized, through_layer};
 use crate::Context;
 use crate::calibration::{Activation, Statistics};
-use crate::grid::Range;
 use crate::layer::{Layer, channel_count, compute};
 use crate::pairs;
+use crate::params::Range;
 use crate::precision::{Precision, wants_integers};
 
 pub static EQUALIZE_CHANNELS: Pass<(), Context> =

@@ -1,7 +1,7 @@
 //! Repairs that spend a few cheap float ops where 8 bits cannot hold a model's values.
 
 use litesmith_ir::{Config, Dataflow, Module, Op, Pass, Result, Session, Value};
-use litesmith_tfl::ops::{CONCATENATION, LOG, PACK};
+use litesmith_tfl::ops::{CONCATENATION, Fused, LOG, PACK};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -223,11 +223,7 @@ impl Parts {
 
     /// The ops that lead to a logarithm, if their only layers are a few linear filters.
     fn front_end(&self, module: &Module) -> Vec<Op> {
-        let is_filter = |op: Op| {
-            let layer = module.op(op);
-            layer.str("fused_activation_function").is_ok_and(|name| name == "NONE")
-                || layer.attr("fused_activation_function").is_none()
-        };
+        let is_filter = |op: Op| Fused::of(module.op(op)) == Fused::None;
         let mut front_end = FxHashSet::default();
         for op in module.all_ops().into_iter().filter(|&op| module.is(op, &LOG)) {
             let values = self.flow.upstream([module.result(op)], |value| is_float(module, value));

@@ -22,42 +22,39 @@ pub static ROUND_WEIGHTS: Pass<(), Context> =
 pub static CORRECT_BIASES: Pass<(), Context> =
     Pass::new("Take the mean error of each layer's rounded weights out of its bias", correct_biases);
 
-/// A layer whose weights are marked for a grid of our choosing.
+/// A layer whose weights are marked for a scale of our choosing.
 struct Marked<'s> {
     layer: Layer,
     /// `None` for TensorFlow's layers, which have no marks and are rounded as they become integer ones.
     quantize: Option<Op>,
     weights: Tensor,
-    grid: &'static Quantization,
+    params: &'static Quantization,
     inputs: &'s Inputs,
 }
 
 fn marked<'s>(module: &Module, statistics: &'s Statistics) -> Vec<Marked<'s>> {
-    let of_op = |op: Op| {
-        let (layer, inputs) = (Layer::of(module, op)?, statistics.inputs.get(&op)?);
-        let value = module.operand(op, layer.weights);
-        let (quantize, weights, grid) = match pairs::rounded_constant(module, value) {
-            Some((quantize, weights)) => {
-                (Some(quantize), weights, module.ty(module.result(quantize)).quantization()?)
-            }
-            None => {
-                tf::weights_layout(module, op)
-                    .filter(|_| Precision::of(module, op) != Some(Precision::Float))?;
-                let weights = float_constant(module, value).filter(|_| module.has_one_use(value))?;
-                let grid = tf::weights_grid(module, op, &weights, Some(layer.output_axis(&weights))).ok()?;
-                (None, weights, grid)
-            }
+    let of_op =
+        |op: Op| {
+            let (layer, inputs) = (Layer::of(module, op)?, statistics.inputs.get(&op)?);
+            let value = module.operand(op, layer.weights);
+            let (quantize, weights, params) = match pairs::rounded_constant(module, value) {
+                Some((quantize, weights)) => {
+                    (Some(quantize), weights, module.ty(module.result(quantize)).quantization()?)
+                }
+                None => {
+                    tf::weights_layout(module, op)
+                        .filter(|_| Precision::of(module, op) != Some(Precision::Float))?;
+                    let weights = float_constant(module, value).filter(|_| module.has_one_use(value))?;
+                    let params =
+                        tf::weights_params(module, op, &weights, Some(layer.output_axis(&weights))).ok()?;
+                    (None, weights, params)
+                }
+            };
+            let is_sound = inputs.count > 0.0
+                && inputs.sums.iter().all(|sum| sum.abs() < constants::EXTREME * inputs.count as f32);
+            (is_sound && params.signed && params.zero_points.iter().all(|&zero| zero == 0))
+                .then_some(Marked { layer, quantize, weights, params, inputs })
         };
-        let is_sound = inputs.count > 0.0
-            && inputs.sums.iter().all(|sum| sum.abs() < constants::EXTREME * inputs.count as f32);
-        (is_sound && grid.signed && grid.zero_points.iter().all(|&zero| zero == 0)).then_some(Marked {
-            layer,
-            quantize,
-            weights,
-            grid,
-            inputs,
-        })
-    };
     module.all_ops().into_iter().filter_map(of_op).collect()
 }
 
@@ -104,10 +101,10 @@ fn round_weights(module: &mut Module, _: &Config, context: &mut Context) -> Resu
             continue;
         };
         let Some(copies) = unshared.remove(&quantize) else { continue };
-        let (stored, grid) = (marked.round(bias_of(module, &marked.layer).is_some())?, marked.grid);
-        let real = move |stored: &[Tensor]| grid.dequantize(&stored[0]);
-        let on_grid = Tensor::deferred(marked.weights.dtype(), marked.weights.shape(), vec![stored], real)?;
-        copies.into_iter().for_each(|op| set_constant(module, op, 0, on_grid.clone()));
+        let (stored, params) = (marked.round(bias_of(module, &marked.layer).is_some())?, marked.params);
+        let real = move |stored: &[Tensor]| params.dequantize(&stored[0]);
+        let rounded = Tensor::deferred(marked.weights.dtype(), marked.weights.shape(), vec![stored], real)?;
+        copies.into_iter().for_each(|op| set_constant(module, op, 0, rounded.clone()));
         unrounded.insert(marked.layer.op, marked.weights);
     }
     context.unrounded = unrounded;
@@ -127,7 +124,7 @@ impl Marked<'_> {
             (Feedback::new(&covariance, features.len(), features.len() as f32 / *count as f32), columns)
         };
         let blocks: Vec<_> = Inputs::parts(layer).collect::<Vec<_>>().into_par_iter().map(plan).collect();
-        let scales: Vec<f32> = self.grid.scales.iter().map(|&scale| scale as f32).collect();
+        let scales: Vec<f32> = self.params.scales.iter().map(|&scale| scale as f32).collect();
         let (per_row, per_group) = ((scales.len() / layer.outputs).max(1), blocks.len() / layer.groups);
         let mut matrix = layer.matrix(&self.weights)?.values::<f32>()?.into_owned();
         let row = |(output, weights)| Row {
@@ -139,11 +136,11 @@ impl Marked<'_> {
         groups.for_each(|(rows, blocks)| {
             rows.par_chunks_mut(ROWS_AT_ONCE).for_each(|rows| {
                 for (feedback, columns) in blocks {
-                    feedback.round(rows, columns, [self.grid.min as f32, self.grid.max as f32]);
+                    feedback.round(rows, columns, [self.params.min as f32, self.params.max as f32]);
                 }
             });
         });
-        Ok(self.grid.quantize(&layer.stored(&Tensor::vector(matrix), self.weights.shape())?)?)
+        Ok(self.params.quantize(&layer.stored(&Tensor::vector(matrix), self.weights.shape())?)?)
     }
 
     /// The column of the weights that multiplies a feature.
@@ -155,7 +152,7 @@ impl Marked<'_> {
     /// By how much each output is too small on average, with the weights rounded.
     fn mean_error(&self, exact: &Tensor) -> Result<Tensor> {
         let (layer, Inputs { count, sums, .. }) = (&self.layer, self.inputs);
-        let rounded = constants::rounded(&self.weights, self.grid)?;
+        let rounded = constants::rounded(&self.weights, self.params)?;
         let errors = layer.matrix(&compute(BinaryFn::Sub, &[exact, &rounded])?)?;
         let mut means = vec![0.0; sums.len()];
         for (feature, sum) in sums.iter().enumerate() {

@@ -7,15 +7,15 @@ use litesmith_ir::{Location, Module, Op, OpDef, Result, Use, Value, attrs};
 use litesmith_kernels::quantize;
 use litesmith_ops::{BinaryFn, MatMul, Reduce, ReduceFn, Unary};
 use litesmith_tensor::{DType, Tensor};
-use litesmith_tfl::ops::{ADD, FULLY_CONNECTED, MUL, TRANSPOSE_CONV};
+use litesmith_tfl::ops::{ADD, FULLY_CONNECTED, Fused, MUL, TRANSPOSE_CONV};
 
 use super::equalize::{DEVIATIONS, MIN_EFFECT, divide_columns};
 use super::sensitivity::through_layer;
 use crate::calibration::{Activation, Statistics};
-use crate::grid::Range;
 use crate::integer::recurrent;
 use crate::layer::{Layer, compute};
 use crate::pairs::{self, float_constant};
+use crate::params::Range;
 use crate::precision::Precision;
 
 /// The change is worth two more ops if it leaves no more than this share of the estimated noise.
@@ -161,9 +161,9 @@ impl Standardization {
     pub fn for_result(module: &Module, statistics: &Statistics, op: Op) -> Option<Self> {
         let (layer, _) = *weighted(module, op).filter(|_| !recurrent::is_lstm(module, op))?.first()?;
         let result = statistics.activations.get(&module.result(op)).filter(|own| !own.has_extremes)?;
-        let activation = module.op(op).str("fused_activation_function").ok()?;
+        let activation = Fused::of(module.op(op));
         let fits = result.len() == layer.outputs && layer.outputs <= MAX_OUTPUT_COLUMNS;
-        if !(fits && has_constant_bias(module, &layer) && matches!(activation, "NONE" | "RELU")) {
+        if !(fits && has_constant_bias(module, &layer) && activation.commutes_with_scaling()) {
             return None;
         }
         // Only a column that never varies needs a reach made up.
@@ -171,7 +171,7 @@ impl Standardization {
             0.0 => reaches.iter().copied().fold(0.0, f64::max),
             _ => 0.0,
         };
-        let change = Self::fitting(expected_bounds(result), activation == "NONE", least_reach)?;
+        let change = Self::fitting(expected_bounds(result), activation == Fused::None, least_reach)?;
         let finest_width =
             change.scales.iter().map(|&scale| 2.0 / f64::from(scale)).fold(f64::INFINITY, f64::min);
         (rounding_noise(finest_width) < rounding_noise(result.range().width()) * WORTH_ADDING_OPS)

@@ -15,9 +15,9 @@ use super::spot::{is_product, layer_kind};
 use super::weights::Rounded;
 use crate::Context;
 use crate::calibration::{Statistics, range_of_bytes};
-use crate::grid::Format;
 use crate::layer::compute;
 use crate::pairs::float_constant;
+use crate::params::Format;
 use crate::precision::Precision;
 
 /// Longer sums of 8-bit products could overflow 32 bits.
@@ -69,8 +69,8 @@ fn mark_compiled(module: &mut Module, call: Op, function: Op) {
 
 /// What the samples showed of a layer's input.
 struct Input {
-    grid: Quantization,
-    /// For each index of its last axis, in steps of the grid. Empty where it is not to be used.
+    params: Quantization,
+    /// For each index of its last axis, in steps of the scale. Empty where it is not to be used.
     means: Vec<f64>,
 }
 
@@ -80,16 +80,16 @@ impl Input {
         let seen = statistics.activations.get(&value);
         require(!seen.is_some_and(|seen| seen.has_extremes), "its input holds huge values or NaN")?;
         let seen = seen.filter(|_| repairs);
-        let grid = Format::activations(8, true).grid(range.padded());
+        let params = Format::activations(8, true).params(range.padded());
         let means = seen
             .into_iter()
-            .flat_map(|seen| (0..seen.len()).map(|channel| seen.moments(channel).0 / grid.scales[0]));
-        Ok(Self { means: means.collect(), grid })
+            .flat_map(|seen| (0..seen.len()).map(|channel| seen.moments(channel).0 / params.scales[0]));
+        Ok(Self { means: means.collect(), params })
     }
 
     fn rounded(&self, ir: &mut Rewriter, value: Value) -> Match<Value> {
         let [scale, zero, least, most] =
-            [1.0 / self.grid.scales[0], self.grid.zero_points[0] as f64, -128.0, 127.0]
+            [1.0 / self.params.scales[0], self.params.zero_points[0] as f64, -128.0, 127.0]
                 .map(|number| ir.make_constant(Tensor::scalar(number as f32)));
         let steps = ir.build(&MUL, &[value, scale], Attrs::new())?;
         let whole = ir.build(&ROUND, &[steps], Attrs::new())?;
@@ -177,7 +177,7 @@ impl Kernel {
         };
         let integers = compute(Cast { to: DType::F32 }, &[&weights.stored])?;
         let (actual, wanted) =
-            (respond(input.grid.zero_points[0] as f64, integers)?, respond(0.0, real.clone())?);
+            (respond(input.params.zero_points[0] as f64, integers)?, respond(0.0, real.clone())?);
         require(real.len() < actual.len() * MAX_TERMS, "its sums could overflow 32 bits")?;
         let axis = match self {
             Self::Product(_) => actual.rank().saturating_sub(1),
@@ -185,7 +185,7 @@ impl Kernel {
         };
         let scales = weights.scales(actual.rank(), axis)?;
         let offsets = compute(BinaryFn::Sub, &[&actual, &compute(BinaryFn::Div, &[&wanted, &scales])?])?;
-        Ok((offsets, compute(BinaryFn::Mul, &[&scales, &Tensor::scalar(input.grid.scales[0] as f32)])?))
+        Ok((offsets, compute(BinaryFn::Mul, &[&scales, &Tensor::scalar(input.params.scales[0] as f32)])?))
     }
 
     fn sums(&self, ir: &mut Rewriter, x: Value, weights: Value, input: &Input) -> Match<Value> {
@@ -194,7 +194,7 @@ impl Kernel {
             Self::Convolution(conv) => {
                 let (filter, rank) = (ir.shape(weights)?, conv.window.strides.len());
                 let groups = ir.shape(x)?[conv.input.order[rank + 1]] / filter[rank];
-                let padded = padded(ir, conv, x, filter, input.grid.zero_points[0])?;
+                let padded = padded(ir, conv, x, filter, input.params.zero_points[0])?;
                 let no_padding = ir.make_constant(Tensor::full(DType::I32, &[rank, 2], 0.0)?);
                 let [strides, spread, dilations] =
                     [&conv.window.strides, &vec![1; rank], &conv.window.dilations]

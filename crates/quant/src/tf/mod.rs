@@ -20,4 +20,4 @@ pub(crate) use spot::takes_weights;
 pub(crate) use spot::{WeightsLayout, weights_layout};
 pub use units::{ADD_UNIT_LOCATIONS, node_and_function};
 pub use weights::{QUANTIZE_WEIGHTS, QuantizeWeights};
-pub(crate) use weights::{choose_integers, weights_grid};
+pub(crate) use weights::{choose_integers, weights_params};

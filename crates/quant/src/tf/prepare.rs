@@ -3,12 +3,12 @@
 use litesmith_ir::rewrite::{Driver, Match, Miss, OrMiss, Rewrite, Rewriter, expect, require};
 use litesmith_ir::{Attrs, Op, Pass, Place, Value, rewrites};
 use litesmith_ops::BinaryFn;
+use litesmith_ops::folding::ChannelOp;
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tf::ops::*;
 use litesmith_tf::passes::{CONTROL_FLOW, HARMLESS};
 
 use super::spot::layer_kind;
-use crate::layer::compute;
 use crate::pairs::float_constant;
 
 pub static PREPARE_LIFTING: Pass = Pass {
@@ -104,16 +104,11 @@ fn unfuse_batch_norm_of_layer(ir: &mut Rewriter, op: Op) -> Match {
 
 /// (layer(x, w) + b) * c  =>  layer(x, w * c) + b * c
 fn fold_scale_into_layer(ir: &mut Rewriter, op: Op) -> Match {
-    let (value, biased, scale) = ir.either_order(op, |value, scale| {
-        let biased = Biased::of(ir, value)?;
-        let scale = biased.per_channel(ir, scale)?;
-        Ok((value, biased, scale))
-    })?;
-    let Biased { layer, weights, bias, channels } = biased;
-    let rows = weights.reshaped(&[weights.len().checked_div(channels).or_skip()?, channels])?;
-    let scaled = compute(BinaryFn::Mul, &[&rows, &scale])?.reshaped(weights.shape())?;
+    let (value, Biased { layer, weights, bias, channels }, scale) = channel_op(ir, op, BinaryFn::Mul)?;
+    let matrix = weights.reshaped(&[weights.len().checked_div(channels).or_skip()?, channels])?;
+    let scaled = scale.fold_into_weights(&matrix, 1)?.reshaped(weights.shape())?;
     if let Some((add, bias)) = bias {
-        set_constant(ir, add, compute(BinaryFn::Mul, &[&bias, &scale])?);
+        set_constant(ir, add, scale.fold_into_bias(Some(&bias), channels)?);
     }
     set_constant(ir, layer, scaled);
     ir.replace_op(op, &[value]);
@@ -123,17 +118,23 @@ fn fold_scale_into_layer(ir: &mut Rewriter, op: Op) -> Match {
 /// (layer(x, w) + b) + c  =>  layer(x, w) + (b + c)
 fn fold_shift_into_layer(ir: &mut Rewriter, op: Op) -> Match {
     let function = if ir.is(op, &SUB) { BinaryFn::Sub } else { BinaryFn::Add };
-    let (value, biased, shift) = ir.either_order(op, |value, shift| {
-        expect(!ir.is(op, &SUB) || value == ir.operand(op, 0))?;
-        let biased = Biased::of(ir, value)?;
-        let shift = biased.per_channel(ir, shift)?;
-        Ok((value, biased, shift))
-    })?;
-    let Some((add, bias)) = biased.bias else {
-        let bias = ir.make_constant(compute(function, &[&Tensor::scalar(0f32), &shift])?);
+    let (value, Biased { bias, channels, .. }, shift) = channel_op(ir, op, function)?;
+    let shifted = shift.fold_into_bias(bias.as_ref().map(|(_, data)| data), channels)?;
+    let Some((add, _)) = bias else {
+        let bias = ir.make_constant(shifted);
         return ir.replace_with(op, &BIAS_ADD, &[value, bias], Attrs::new());
     };
-    set_constant(ir, add, compute(function, &[&bias, &shift])?);
+    set_constant(ir, add, shifted);
     ir.replace_op(op, &[value]);
     Ok(())
+}
+
+/// The operand of `op` that a layer gives, that layer, and what `op` does to its channels.
+fn channel_op(ir: &Rewriter, op: Op, function: BinaryFn) -> Match<(Value, Biased, ChannelOp)> {
+    ir.either_order(op, |value, constant| {
+        expect(function != BinaryFn::Sub || value == ir.operand(op, 0))?;
+        let biased = Biased::of(ir, value)?;
+        let channel_op = ChannelOp::new(function, biased.per_channel(ir, constant)?)?;
+        Ok((value, biased, channel_op))
+    })
 }

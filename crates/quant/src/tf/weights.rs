@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::integer::cast;
 use super::product::Product;
 use super::spot::{is_lookup, is_product, takes_weights, weights_operand};
-use crate::grid::Format;
 use crate::pairs::float_constant;
+use crate::params::Format;
 use crate::precision::{Precision, Scales};
 use crate::{constants, weights};
 
@@ -70,13 +70,13 @@ fn run(module: &mut Module, config: &Config<QuantizeWeights>, _: &mut Session) -
 /// On a layer: the integers that its weights are to become, in place of the nearest ones.
 const CHOSEN_INTEGERS: &str = "litesmith.chosen_integers";
 
-/// `integers` are on the [`weights_grid`] of `layer`.
+/// `integers` are on the [`weights_params`] of `layer`.
 pub fn choose_integers(module: &mut Module, layer: Op, integers: Tensor) {
     module.set_attr(layer, CHOSEN_INTEGERS, integers);
 }
 
 /// With a scale for each index of `axis`, unless `layer` is set to have only one.
-pub fn weights_grid(
+pub fn weights_params(
     module: &Module,
     layer: Op,
     real: &Tensor,
@@ -90,12 +90,12 @@ pub fn weights_grid(
 /// Weights in 8 bits.
 pub(super) struct Rounded {
     pub stored: Tensor,
-    grid: &'static Quantization,
+    params: &'static Quantization,
 }
 
 impl Rounded {
     pub fn new(module: &Module, layer: Op, real: &Tensor, axis: Option<usize>) -> Match<Self> {
-        let grid = weights_grid(module, layer, real, axis)?;
+        let params = weights_params(module, layer, real, axis)?;
         let chosen = module
             .attrs(layer)
             .get(CHOSEN_INTEGERS)
@@ -103,14 +103,14 @@ impl Rounded {
             .filter(|own| own.len() == real.len());
         let stored = match chosen {
             Some(integers) => integers.reshaped(real.shape())?,
-            None => constants::stored(real, grid)?,
+            None => constants::stored(real, params)?,
         };
-        Ok(Self { stored, grid })
+        Ok(Self { stored, params })
     }
 
     /// Shaped to multiply a tensor of `rank` axes along `axis`.
     pub fn scales(&self, rank: usize, axis: usize) -> Match<Tensor> {
-        let scales = &self.grid.scales;
+        let scales = &self.params.scales;
         let shape = Vec::from_iter(
             (axis..rank).map(|own| if own == axis { scales.len() } else { 1 }).filter(|_| scales.len() > 1),
         );

@@ -3,7 +3,9 @@
 use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, expect, require};
 use litesmith_ir::{DYNAMIC, Op, Pass, Value, attrs, rewrites};
 use litesmith_tensor::DType;
-use litesmith_tfl::ops::{CAST, CONCATENATION, EMBEDDING_LOOKUP, GATHER, GATHER_ND, RESHAPE, SHAPE, SLICE};
+use litesmith_tfl::ops::{
+    CAST, CONCATENATION, EMBEDDING_LOOKUP, GATHER, GATHER_ND, GatherOp, RESHAPE, SHAPE, SLICE,
+};
 
 use crate::pairs::float_constant;
 use crate::precision::{self, Precision};
@@ -22,7 +24,7 @@ fn look_up_rows(ir: &mut Rewriter, op: Op) -> Match {
     let data =
         float_constant(ir, table).filter(|data| data.rank() == 2 && data.len() >= MIN_ELEMENTS).or_skip()?;
     let takes_rows = match ir.is(op, &GATHER) {
-        true => matches!(ir.op(op).int("axis")?, 0 | -2) && ir.op(op).int("batch_dims")? == 0,
+        true => matches!(ir.view(op)?, GatherOp { axis: 0 | -2, batch_dims: 0, .. }),
         false => ir.shape(ids)?.last() == Some(&1),
     };
     require(takes_rows, "it does not take whole rows")?;

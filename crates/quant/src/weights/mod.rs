@@ -18,9 +18,9 @@ pub(crate) use widen::can_widen_weights;
 pub use widen::{WIDEN, Widen};
 
 use crate::constants;
-use crate::grid::Format;
 use crate::integer::{gather_constants, recurrent};
 use crate::pairs::{self, float_constant, float_operands};
+use crate::params::Format;
 use crate::precision::{Precision, Scales};
 use crate::stats_op::drop_ranges;
 
@@ -172,9 +172,9 @@ impl Marker<'_> {
                 Some(&rounded) => rounded,
                 None => {
                     let bits = if let Granularity::Blocks(_) = granularity { 4 } else { 8 };
-                    let grid = constants::fit(&data, Format::weights(bits, true), granularity)?;
+                    let params = constants::fit(&data, Format::weights(bits, true), granularity)?;
                     let ir = &mut pairs::after(module, value);
-                    let quantized = pairs::quantize(ir, value, grid);
+                    let quantized = pairs::quantize(ir, value, params);
                     pairs::dequantize(ir, quantized)
                 }
             };

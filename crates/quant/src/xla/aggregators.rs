@@ -12,8 +12,8 @@ use super::call::{Kind, Method, calls, multiplies};
 use super::dialect::STATS;
 use crate::Context;
 use crate::calibration::{Statistics, range_of_bytes};
-use crate::grid::Range;
 use crate::pairs::{self, float_operands, float_results};
+use crate::params::Range;
 
 pub static INSERT_AGGREGATORS: Pass<InsertAggregators, Context> = Pass::new(
     "Put an aggregator on the activations of each integer layer, with its range if there are statistics",

@@ -4,18 +4,18 @@ use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{Attrs, Module, Op, OpDef, Place, Result, Type, Value, error};
 use litesmith_stablehlo::builder::{add, builder};
 use litesmith_stablehlo::ops::{ADD, MULTIPLY, SUBTRACT, UNIFORM_DEQUANTIZE, UNIFORM_QUANTIZE};
-use litesmith_stablehlo::spot::{Activation, Spot, moves_values, sums_grid};
+use litesmith_stablehlo::spot::{Activation, Spot, moves_values, sums_params};
 use litesmith_tensor::{DType, Granularity, Quantization};
 
 use super::call::spot_in;
-use crate::grid::Range;
 use crate::pairs::float_operands;
+use crate::params::Range;
 
 pub enum Body {
     Layer(Spot),
-    /// One op, whose result lies on the grid of its one float operand.
+    /// One op, whose result has the scale of its one float operand.
     Mover(Op),
-    /// One op that takes any grids.
+    /// One op that takes any scales.
     Arithmetic(Op),
 }
 
@@ -91,7 +91,8 @@ fn dequantize_for(module: &mut Module, op: Op, value: Value) {
 /// Returns the last value that is needed: the sums, unless a bias or an activation has to work in float.
 fn quantize_layer(module: &mut Module, spot: &Spot, result: Type) -> Result<Value> {
     let [input, weights] = [0, 1].map(|index| module.op(spot.core).operand_type(index).quantization());
-    let sums = input.zip(weights).and_then(|grids| sums_grid(module, spot.core, grids.into()));
+    let sums =
+        input.zip(weights).and_then(|operand_params| sums_params(module, spot.core, operand_params.into()));
     let sums = sums.ok_or_else(|| {
         error!("its scales must be one for the input, and one for each output channel at most")
     })?;
@@ -109,7 +110,7 @@ fn quantize_layer(module: &mut Module, spot: &Spot, result: Type) -> Result<Valu
         value = module.result(bias.add);
     }
     let Some(activation) =
-        spot.activation.filter(|own| !result.quantization().is_some_and(|grid| clamps_as(grid, own)))
+        spot.activation.filter(|own| !result.quantization().is_some_and(|params| clamps_as(params, own)))
     else {
         return Ok(value);
     };
@@ -125,8 +126,8 @@ fn is_on(bias: &Quantization, sums: &Quantization, axis: usize) -> bool {
     *bias == Quantization { granularity, ..sums.clone() }
 }
 
-/// Whether rounding to `grid` does all that the activation would.
-fn clamps_as(grid: &Quantization, activation: &Activation) -> bool {
-    let range = Range::of(grid);
-    range.min >= 0.0 && range.max <= activation.limit + grid.scales[0] / 2.0
+/// Whether rounding to `params` does all that the activation would.
+fn clamps_as(params: &Quantization, activation: &Activation) -> bool {
+    let range = Range::of(params);
+    range.min >= 0.0 && range.max <= activation.limit + params.scales[0] / 2.0
 }

@@ -1,4 +1,4 @@
-//! The `quantization` dialect, whose ops mark ranges and grids while StableHLO is quantized.
+//! The `quantization` dialect, whose ops mark ranges and scales while StableHLO is quantized.
 
 use litesmith_ir::def::{AttrKind, Port, attr, port, traits, types};
 use litesmith_ir::rewrite::Rewriter;
@@ -35,9 +35,9 @@ pub enum Pair {
 }
 
 /// `value` through a pair of casts.
-pub fn round(ir: &mut Rewriter, value: Value, grid: Quantization, pair: Pair) -> Value {
+pub fn round(ir: &mut Rewriter, value: Value, params: Quantization, pair: Pair) -> Value {
     let attrs = if pair == Pair::Volatile { attrs![VOLATILE => Attr::Unit] } else { Attrs::new() };
-    let (real, quantized) = (ir.ty(value), quantized_type(ir, value, grid));
+    let (real, quantized) = (ir.ty(value), quantized_type(ir, value, params));
     let stored = add(ir, &QCAST, &[value], attrs, quantized);
     add(ir, &DCAST, &[stored], Attrs::new(), real)
 }

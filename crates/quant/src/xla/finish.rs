@@ -1,4 +1,4 @@
-//! Turning the casts that mark grids into StableHLO's own ops, or dropping them.
+//! Turning the casts that mark scales into StableHLO's own ops, or dropping them.
 
 use litesmith_ir::{Attr, Config, Module, Op, Pass, Place, Result, Session, Type, attrs};
 use litesmith_stablehlo::builder::{add, builder};
@@ -50,7 +50,7 @@ fn drop_unused_pair(module: &mut Module, op: Op) {
 /// qcast(constant)  =>  a quantized constant, which tied weights share. Returns whether the operand is a constant.
 fn store(module: &mut Module, qcast: Op, stored: &mut Stored) -> Result<bool> {
     let (value, ty) = (module.operand(qcast, 0), module.ty(module.result(qcast)));
-    let (Some(real), Some(grid), Some(origin)) =
+    let (Some(real), Some(params), Some(origin)) =
         (float_constant(module, value), ty.quantization(), module.defining_op(value))
     else {
         return Ok(false);
@@ -67,7 +67,7 @@ fn store(module: &mut Module, qcast: Op, stored: &mut Stored) -> Result<bool> {
             module.result(twin)
         }
         None => {
-            let data = Attr::elements(ty.with_element(grid.storage()), constants::stored(&real, grid)?);
+            let data = Attr::elements(ty.with_element(params.storage()), constants::stored(&real, params)?);
             let constant =
                 add(&mut builder(module, origin, Place::Before), &CONSTANT, &[], attrs!["value" => data], ty);
             alike.extend(module.defining_op(constant).map(|op| (real, op)));

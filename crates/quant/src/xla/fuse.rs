@@ -1,4 +1,4 @@
-//! Letting lifted calls, and the ops that move their values, compute on the grids that they are marked with.
+//! Letting lifted calls, and the ops that move their values, compute in the integers that they are marked with.
 
 use litesmith_ir::dialects::func;
 use litesmith_ir::rewrite::Rewriter;
@@ -96,7 +96,7 @@ fn quantize_call(module: &mut Module, call: Op, functions: &mut Functions) -> Re
     Ok(Some(new))
 }
 
-/// Other calls may need the function as it is, or on other grids.
+/// Other calls may need the function as it is, or on other scales.
 fn copy_function(module: &mut Module, function: Op, functions: &mut Functions) -> (Op, String) {
     let old = module.symbol_name(function).unwrap_or_default();
     let mut name = format!("quantized_{}", old.strip_prefix("composite_").unwrap_or(old));
@@ -126,7 +126,7 @@ fn neighbours(module: &Module, op: Op) -> Vec<Op> {
     producers.chain(dcasts.flat_map(|cast| module.users(module.result(cast)))).collect()
 }
 
-/// Lets an op that only moves values do so on the one grid that all its values have.
+/// Lets an op that only moves values do so on the one scale that all its values have.
 fn fuse_mover(module: &mut Module, op: Op) -> Option<Op> {
     let result = *float_results(module, op).first().filter(|_| moves_values(module, op))?;
     let sink = pairs::sink(module, result)?;
@@ -137,7 +137,7 @@ fn fuse_mover(module: &mut Module, op: Op) -> Option<Op> {
     };
     let sources: Vec<(usize, Value)> =
         float_operands(module, op).into_iter().map(source).collect::<Option<_>>()?;
-    element.quantization().filter(|grid| grid.granularity == Granularity::Tensor)?;
+    element.quantization().filter(|params| params.granularity == Granularity::Tensor)?;
     sources.into_iter().for_each(|(index, source)| module.set_operand(op, index, source));
     let mut values = vec![result];
     if let Some(body) = module.entry(op, 0) {

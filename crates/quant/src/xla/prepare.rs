@@ -1,18 +1,18 @@
-//! Turning ranges into grids, and giving one to each value whose grid follows from them.
+//! Turning ranges into scales, and giving one to each value whose scale follows from them.
 
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Value, attrs, ensure};
 use litesmith_stablehlo::meaning::dot;
 use litesmith_stablehlo::ops::{CONSTANT, CONVOLUTION, REDUCE_WINDOW};
-use litesmith_stablehlo::spot::{Spot, is_layer, moves_values, sums_grid};
+use litesmith_stablehlo::spot::{Spot, is_layer, moves_values, sums_params};
 use litesmith_tensor::{Granularity, Quantization};
 
 use super::call::{Functions, Kind, Method, Scaling, calls, is_lifted, multiplies};
 use super::dialect::{Pair, QCAST, STATS, round};
 use super::weights::Marker;
-use crate::grid::{Format, Range};
 use crate::integer::LARGEST_BIAS;
-use crate::pairs::{self, float_constant, float_operands, grid_after, grid_before};
+use crate::pairs::{self, float_constant, float_operands, params_after, params_before};
+use crate::params::{Format, Range};
 use crate::{constants, stats_op};
 
 pub static PREPARE_QUANTIZE: Pass<PrepareFunctions> =
@@ -42,7 +42,7 @@ fn run(module: &mut Module, config: &Config<PrepareFunctions>, _: &mut Session) 
     let (functions, mut marker) = (Functions::of(module), Marker::new(Pair::Volatile));
     for op in module.all_ops() {
         if moves_values(module, op) {
-            _ = share_grid(module, op);
+            _ = share_params(module, op);
         } else if has_marked_operand(module, op) && is_layer(module, op) {
             mark_other_constants(module, op, 0..2, &mut marker)?;
         } else if has_marked_operand(module, op) && is_lifted(module, op) {
@@ -67,12 +67,12 @@ fn adopt_constants(module: &mut Module, call: Op) {
 
 fn range_to_pair(module: &mut Module, stats: Op, bits: u32) -> Result<()> {
     let (mut value, (ranges, axis)) = (module.operand(stats, 0), stats_op::ranges(module.op(stats))?);
-    // A grid that the model asks for overrules a range.
+    // A scale that the model asks for overrules a range.
     if pairs::is_float(module, value) && pairs::sink(module, module.result(stats)).is_none() {
         let ranges: Vec<Range> = ranges.into_iter().map(Range::padded).collect();
-        let grid = Format::activations(bits, true)
-            .grids(&ranges, axis.map_or(Granularity::Tensor, Granularity::Axis));
-        value = round(&mut Rewriter::before(module, stats), value, grid, Pair::Volatile);
+        let params = Format::activations(bits, true)
+            .per_group(&ranges, axis.map_or(Granularity::Tensor, Granularity::Axis));
+        value = round(&mut Rewriter::before(module, stats), value, params, Pair::Volatile);
     }
     module.replace_op(stats, &[value]);
     Ok(())
@@ -80,54 +80,55 @@ fn range_to_pair(module: &mut Module, stats: Op, bits: u32) -> Result<()> {
 
 fn has_marked_operand(module: &Module, op: Op) -> bool {
     let is_activation =
-        |value| grid_before(module, value).is_some() && pairs::rounded_constant(module, value).is_none();
+        |value| params_before(module, value).is_some() && pairs::rounded_constant(module, value).is_none();
     module.operands(op).iter().copied().any(is_activation)
 }
 
-/// Gives the operands and the result of an op that only moves values one grid: that of its one input, or of its result.
-fn share_grid(module: &mut Module, op: Op) -> Option<()> {
+/// Gives the operands and the result of an op that only moves values one scale: that of its one input, or of its result.
+fn share_params(module: &mut Module, op: Op) -> Option<()> {
     let (result, operands) = (module.result(op), float_operands(module, op));
     let (fixed, computed): (Vec<usize>, _) =
         operands.iter().partition(|&&index| module.constant(module.operand(op, index)).is_some());
-    let grids: Vec<_> = computed
+    let operand_params: Vec<_> = computed
         .iter()
-        .map(|&index| grid_before(module, module.operand(op, index)))
+        .map(|&index| params_before(module, module.operand(op, index)))
         .collect::<Option<_>>()?;
-    let grid = match grids[..] {
+    let params = match operand_params[..] {
         [] => return None,
         [only] => only,
-        _ => grid_after(module, result)?,
+        _ => params_after(module, result)?,
     };
     let saturates = module.is(op, &REDUCE_WINDOW);
-    let is_covered = |&index: &usize| saturates || covers(grid, module, module.operand(op, index));
-    if grid.granularity != Granularity::Tensor || !fixed.iter().all(is_covered) {
+    let is_covered = |&index: &usize| saturates || covers(params, module, module.operand(op, index));
+    if params.granularity != Granularity::Tensor || !fixed.iter().all(is_covered) {
         return None;
     }
     for index in operands {
         let value = module.operand(op, index);
-        if grid_before(module, value) != Some(grid) {
+        if params_before(module, value) != Some(params) {
             let exact = volatile_source(module, value).unwrap_or(value);
-            let rounded = round(&mut pairs::after(module, exact), exact, grid.clone(), Pair::Volatile);
+            let rounded = round(&mut pairs::after(module, exact), exact, params.clone(), Pair::Volatile);
             module.set_operand(op, index, rounded);
         }
     }
-    match pairs::sink(module, result).filter(|&sink| may_regrid(module, sink)) {
+    match pairs::sink(module, result).filter(|&sink| may_rescale(module, sink)) {
         Some(sink) => {
-            module.set_type(module.result(sink), pairs::quantized_type(module, result, grid.clone()))
+            module.set_type(module.result(sink), pairs::quantized_type(module, result, params.clone()))
         }
         None => {
             let uses = Vec::from_iter(module.uses(result));
-            let rounded = round(&mut pairs::after(module, result), result, grid.clone(), Pair::Volatile);
+            let rounded = round(&mut pairs::after(module, result), result, params.clone(), Pair::Volatile);
             uses.into_iter().for_each(|used| module.set_operand(used.op, used.index(), rounded));
         }
     }
     Some(())
 }
 
-fn covers(grid: &Quantization, module: &Module, constant: Value) -> bool {
+fn covers(params: &Quantization, module: &Module, constant: Value) -> bool {
     let range = module.constant(constant).and_then(|data| constants::range(data).ok());
-    range
-        .is_some_and(|(range, has_extremes)| !has_extremes && Range::of(grid).union(range) == Range::of(grid))
+    range.is_some_and(|(range, has_extremes)| {
+        !has_extremes && Range::of(params).union(range) == Range::of(params)
+    })
 }
 
 /// The value that a volatile pair rounds to give `value`.
@@ -137,8 +138,8 @@ fn volatile_source(module: &Module, value: Value) -> Option<Value> {
     Some(module.operand(qcast, 0))
 }
 
-/// Computed weights keep their grid, which has no zero point.
-fn may_regrid(module: &Module, qcast: Op) -> bool {
+/// Computed weights keep their scale, which has no zero point.
+fn may_rescale(module: &Module, qcast: Op) -> bool {
     let mut uses = module
         .users(module.result(qcast))
         .flat_map(|dcast| module.results(dcast))
@@ -191,24 +192,24 @@ fn usual_scaling(module: &Module, core: Op) -> Option<Scaling> {
     Some(if product.batch[1].is_empty() { Scaling::Channels(None) } else { Scaling::Tensor })
 }
 
-/// Puts the bias on the grid of the sums. One that does not fit there stays in float.
+/// Puts the bias on the scale of the sums. One that does not fit there stays in float.
 fn mark_bias(module: &mut Module, call: Op, spot: &Spot) -> Result<()> {
-    let grids = [0, 1].map(|index| grid_before(module, module.operand(call, index)));
-    let (Some(bias), [Some(input), Some(weights)]) = (spot.bias, grids) else { return Ok(()) };
+    let operand_params = [0, 1].map(|index| params_before(module, module.operand(call, index)));
+    let (Some(bias), [Some(input), Some(weights)]) = (spot.bias, operand_params) else { return Ok(()) };
     let value = module.operand(call, 2);
-    let Some((data, mut grid)) =
-        float_constant(module, value).zip(sums_grid(module, spot.core, [input, weights]))
+    let Some((data, mut params)) =
+        float_constant(module, value).zip(sums_params(module, spot.core, [input, weights]))
     else {
         return Ok(());
     };
-    if grid.granularity != Granularity::Tensor {
-        grid.granularity = Granularity::Axis(bias.axis);
+    if params.granularity != Granularity::Tensor {
+        params.granularity = Granularity::Axis(bias.axis);
     }
-    let (values, run) = (data.to_f64s()?, grid.run_length(data.shape())?);
+    let (values, run) = (data.to_f64s()?, params.run_length(data.shape())?);
     let fits =
         |(values, scale): (&[f64], &f64)| values.iter().all(|value| value.abs() <= LARGEST_BIAS * scale);
-    if values.chunks(run).zip(grid.scales.iter().cycle()).all(fits) {
-        let rounded = round(&mut Rewriter::before(module, call), value, grid, Pair::Volatile);
+    if values.chunks(run).zip(params.scales.iter().cycle()).all(fits) {
+        let rounded = round(&mut Rewriter::before(module, call), value, params, Pair::Volatile);
         module.set_operand(call, 2, rounded);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Marking weights with their grids.
+//! Marking weights with their scales.
 
 use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Value, ensure, error};
 use litesmith_stablehlo::spot::Channels;
@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use super::call::{Functions, Kind, Method, Scaling, calls, is_lifted};
 use super::dialect::{Pair, QCAST, round};
 use crate::constants;
-use crate::grid::Format;
 use crate::pairs::{self, float_constant};
+use crate::params::Format;
 
 pub static INSERT_WEIGHT_PARAM: Pass =
-    Pass::new("Mark the weights of the calls whose method is `weight_only_ptq` with their grids", run);
+    Pass::new("Mark the weights of the calls whose method is `weight_only_ptq` with their scales", run);
 
 fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     let (functions, mut marker) = (Functions::of(module), Marker::new(Pair::Lasting));
@@ -32,7 +32,7 @@ fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     Ok(())
 }
 
-/// Gives all that want one constant on one grid the same pair.
+/// Gives all that want one constant on one scale the same pair.
 pub(super) struct Marker {
     pair: Pair,
     marked: FxHashMap<(Value, Format, Granularity), Value>,
@@ -43,7 +43,7 @@ impl Marker {
         Self { pair, marked: FxHashMap::default() }
     }
 
-    /// Marks an operand that is a constant, with a grid that has no zero point.
+    /// Marks an operand that is a constant, with a scale that has no zero point.
     pub fn mark_weights(
         &mut self,
         module: &mut Module,
@@ -87,8 +87,8 @@ impl Marker {
         let rounded = match self.marked.get(&(value, format, granularity)) {
             Some(&rounded) => rounded,
             None => {
-                let grid = fit(&data, format, granularity).map_err(|error| module.op(op).blame(error))?;
-                round(&mut pairs::after(module, value), value, grid, self.pair)
+                let params = fit(&data, format, granularity).map_err(|error| module.op(op).blame(error))?;
+                round(&mut pairs::after(module, value), value, params, self.pair)
             }
         };
         self.marked.insert((value, format, granularity), rounded);
@@ -103,5 +103,5 @@ fn fit(data: &Tensor, format: Format, granularity: Granularity) -> Result<Quanti
     }
     let (range, has_extremes) = constants::range(data)?;
     ensure!(!has_extremes, "a constant of it holds masks, infinities or NaN");
-    Ok(format.grid(range.or_least(range.magnitude())))
+    Ok(format.params(range.or_least(range.magnitude())))
 }

@@ -1,10 +1,11 @@
 //! What a kernel asks of an op beyond the types and ranks of its ports.
 
 use litesmith_ir::def::QuantRule;
-use litesmith_ir::def::types::{self, class_of};
+use litesmith_ir::def::types::{self, Types, class_of};
 use litesmith_ir::{DYNAMIC, OpRef, Result, Type, Value, ensure};
 
 use super::{Builtin, When};
+use crate::ops::limits::tensor_types;
 
 #[derive(Clone, Copy)]
 pub enum Demand {
@@ -24,6 +25,14 @@ pub enum Demand {
         axis: usize,
         size: i64,
     },
+    /// Of each operand and result.
+    MaxAxes(usize),
+    /// These operands are constants, if they are there.
+    Constants(&'static [usize]),
+    /// This operand has one of these element types.
+    Takes(usize, Types),
+    Gives(Types),
+    MaxVersion(i32),
     /// The kernel refuses this, for the given reason.
     Never(When, &'static str),
     Check(fn(OpRef) -> Result<()>),
@@ -41,7 +50,7 @@ pub(crate) fn check_limits(op: OpRef) -> Result<()> {
 }
 
 impl Demand {
-    fn check(self, op: OpRef) -> Result<()> {
+    pub fn check(self, op: OpRef) -> Result<()> {
         let chosen = |indices: &'static [usize]| indices.iter().filter_map(|&index| op.operands().get(index));
         match self {
             Self::LikeResult(operands) => stored_alike(op, chosen(operands).chain(op.results().first())),
@@ -66,6 +75,32 @@ impl Demand {
                 );
                 Ok(())
             }
+            Self::MaxAxes(most) => {
+                let rank = tensor_types(op).filter_map(Type::rank).max().unwrap_or(0);
+                ensure!(rank <= most, "it has a tensor of {rank} axes, and at most {most} are taken");
+                Ok(())
+            }
+            Self::Constants(operands) => {
+                for &index in operands.iter().filter(|&&index| op.has_operand(index)) {
+                    ensure!(
+                        op.constant_operand(index).is_some(),
+                        "`{}` is not a constant",
+                        operand_name(op, index)
+                    );
+                }
+                Ok(())
+            }
+            Self::Takes(index, allowed) if op.has_operand(index) => {
+                let subject = format!("`{}` must be", operand_name(op, index));
+                check_class(&subject, class_of(op.operand_type(index)), allowed)
+            }
+            Self::Takes(..) => Ok(()),
+            Self::Gives(allowed) => check_class("its kernel gives", class_of(op.result_type(0)?), allowed),
+            Self::MaxVersion(most) => {
+                let version = Builtin::of(op.def()).map_or(1, |builtin| builtin.version(op).0);
+                ensure!(version <= most, "it needs version {version} of the op, and at most {most} is taken");
+                Ok(())
+            }
             Self::Never(when, reason) => {
                 ensure!(!when.holds(op), "{reason}");
                 Ok(())
@@ -73,6 +108,15 @@ impl Demand {
             Self::Check(check) => check(op),
         }
     }
+}
+
+pub fn check_class(subject: &str, class: Types, allowed: Types) -> Result<()> {
+    ensure!(class & allowed != 0, "{subject} {}, not {}", types::describe(allowed), types::describe(class));
+    Ok(())
+}
+
+fn operand_name(op: OpRef, index: usize) -> &'static str {
+    op.def().operands.get(index).map_or("operand", |port| port.name)
 }
 
 fn stored_alike<'a>(op: OpRef, values: impl Iterator<Item = &'a Value>) -> Result<()> {

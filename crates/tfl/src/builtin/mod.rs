@@ -1,14 +1,16 @@
-//! The part of a row that is LiteRT's own: the op's encoding, its versions and its kernel's limits.
+//! The part of a row that is LiteRT's own: the op's encoding, its versions, its kernel's limits, and devices.
 
 mod demand;
+mod devices;
 mod version;
 
-pub use demand::Demand;
 pub(crate) use demand::check_limits;
+pub use demand::{Demand, check_class};
+pub use devices::{Devices, Kernel, NEWEST};
 use litesmith_ir::OpDef;
 use litesmith_ir::def::{AttrKind, AttrSpec};
 use litesmith_tensor::DType;
-pub use version::{FIRST_RELEASE, Feature, Release, When};
+pub use version::{FIRST_RELEASE, Feature, Release, When, since, version};
 
 pub struct Builtin {
     /// Its value in the schema's `BuiltinOperator`.
@@ -28,6 +30,7 @@ pub struct Builtin {
     pub wires: &'static [(u16, Wire)],
     /// The options that the schema sets to 1 when they are left out. All others are 0.
     pub ones: &'static [u16],
+    pub devices: Devices,
 }
 
 /// The table of an op's options, by its number in one of the schema's two unions.
@@ -77,6 +80,7 @@ pub(crate) const fn builtin(code: i32, since: Release) -> Builtin {
         derived: &[],
         wires: &[],
         ones: &[],
+        devices: Devices::NONE,
     }
 }
 

@@ -12,8 +12,21 @@ pub type Release = (u8, u8);
 /// The first release that reads today's files.
 pub const FIRST_RELEASE: Release = (1, 5);
 
+pub const fn since(major: u8, minor: u8) -> Release {
+    (major, minor)
+}
+
 /// A version of an op, the release that brought it, and when it is needed.
-pub type Feature = (i32, Release, When);
+#[derive(Clone, Copy)]
+pub struct Feature {
+    pub version: i32,
+    pub release: Release,
+    pub when: When,
+}
+
+pub const fn version(version: i32, release: Release, when: When) -> Feature {
+    Feature { version, release, when }
+}
 
 #[derive(Clone, Copy)]
 pub enum When {
@@ -54,8 +67,11 @@ impl When {
 
 impl Builtin {
     pub fn version(&self, op: OpRef) -> (i32, Release) {
-        let needed = self.features.iter().filter(|(_, _, when)| when.holds(op));
-        needed
-            .fold((1, self.since), |most, &(version, release, _)| (most.0.max(version), most.1.max(release)))
+        let (mut version, mut release) = (1, self.since);
+        for needed in self.features.iter().filter(|feature| feature.when.holds(op)) {
+            version = version.max(needed.version);
+            release = release.max(needed.release);
+        }
+        (version, release)
     }
 }

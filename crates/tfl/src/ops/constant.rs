@@ -38,7 +38,8 @@ rows! {
         .gives(&[port("output", F32 | F16 | INT8)])
         .traits(NEVER_FOLDS)
         .meaning(|_| is(Identity))
-        .with(&builtin(124, (2, 2)).options(99).demands(&[AllAlike]));
+        .with(&builtin(124, since(2, 2)).options(99).demands(&[AllAlike])
+            .gpu(ON_GPU, &[]));
 }
 
 /// Whether the op's result is a tensor that a file holds, with no operator to compute it.

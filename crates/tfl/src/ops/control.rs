@@ -16,14 +16,16 @@ rows! {
         .verify(verify_while)
         .control(|op, planner| control::repeat(planner.region(op, 0)?, planner.region(op, 1)?))
         .flow(control::loop_facts)
-        .with(&builtin(119, (1, 15)).options(93).derived(&[(0, Derived::Region(0)), (1, Derived::Region(1))]));
+        .with(&builtin(119, since(1, 15)).options(93).derived(&[(0, Derived::Region(0)), (1, Derived::Region(1))])
+            .micro("While", ANY, &[]));
     /// Its two regions take no arguments, and use values from around them.
     IF = tfl("tfl.if").takes(&[port("cond", I1)]).gives_any().regions(2)
         .traits(OWN_CONSTANTS)
         .effect(Effect::OfRegions)
         .control(|op, planner| control::branch(planner.region(op, 0)?, planner.region(op, 1)?))
         .flow(control::branch_facts)
-        .with(&builtin(118, (1, 15)).options(92).derived(&[(0, Derived::Region(0)), (1, Derived::Region(1))]));
+        .with(&builtin(118, since(1, 15)).options(92).derived(&[(0, Derived::Region(0)), (1, Derived::Region(1))])
+            .micro("If", ANY, &[]));
     YIELD = tfl("tfl.yield").takes_any().traits(TERMINATOR);
     /// Runs a function without operands or results, the first time that it is reached.
     CALL_ONCE = tfl("tfl.call_once")
@@ -33,16 +35,17 @@ rows! {
             let name = op.str("session_init_function")?;
             control::once(name, planner.function(name)?)
         })
-        .with(&builtin(129, (2, 5)).options(103));
+        .with(&builtin(129, since(2, 5)).options(103)
+            .micro("CallOnce", ANY, &[]));
     CALL = tfl("tfl.call").takes_any().gives_any().attrs(&[function("subgraph", 0)]).effect(Effect::Writes)
         .calls("subgraph")
-        .with(&builtin(31, (1, 5)).options(16).demands(&[Check(checks::no_kernel)]));
+        .with(&builtin(31, since(1, 5)).options(16).demands(&[Check(checks::no_kernel)]));
     /// `custom_option` is made by [`custom_options`].
     CUSTOM = tfl("tfl.custom").takes_any().gives_any()
         .attrs(&[attr("custom_code", AttrKind::Str), attr("custom_option", AttrKind::Any)])
         .effect(Effect::Writes)
         .control(|op, _| super::custom::evaluate(op))
-        .with(&builtin(32, (1, 5)));
+        .with(&builtin(32, since(1, 5)));
     /// Holds a TensorFlow op that is to become a custom op.
     CUSTOM_TF = tfl("tfl.custom_tf").takes_any().gives_any().regions(1).traits(ISOLATED).effect(Effect::OfRegions);
     /// Runs the one op in its region after the nodes whose tokens it takes. Its last result is its own token.

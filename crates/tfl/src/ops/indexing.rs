@@ -18,10 +18,12 @@ rows! {
         .verify(checks::operands_fit)
         .axes(AxisRule::PerAxis(&[1, 2]))
         .meaning(|_| is(Slice))
-        .with(&builtin(65, (1, 14)).options(48).demands(&[LikeResult(&[0]), Alike(&[1, 2])]).features(&[
-            V2_INT8, (3, (1, 14), In(0, STR)), (4, (2, 4), In(0, INT16)), (5, (2, 5), RankAbove(0, 4)),
-            (6, (2, 14), In(0, U32)), (7, (2, 21), In(0, INT4)), (8, (2, 22), In(0, F16)),
-        ]));
+        .with(&builtin(65, since(1, 14)).options(48).demands(&[LikeResult(&[0]), Alike(&[1, 2])]).features(&[
+            V2_INT8, version(3, since(1, 14), In(0, STR)), version(4, since(2, 4), In(0, INT16)), version(5, since(2, 5), RankAbove(0, 4)),
+            version(6, since(2, 14), In(0, U32)), version(7, since(2, 21), In(0, INT4)), version(8, since(2, 22), In(0, F16)),
+        ])
+            .micro("Slice", MOVABLE | I1, &[]).ethos(Q, &[Constants(&[1, 2])])
+            .gpu(ON_GPU, &[MaxVersion(2), Constants(&[1, 2]), Takes(1, I32), Check(gpu::slice)]));
     STRIDED_SLICE = moves!(
             "tfl.strided_slice", COMMON | F16 | I1 | U32 | C64 | STR, 0..=6,
             port("begin", I32).rank(1), port("end", I32).rank(1), port("strides", I32).rank(1)
@@ -32,20 +34,27 @@ rows! {
         ])
         .axes(AxisRule::PerAxis(&[1, 2, 3]))
         .meaning(|op| is(StridedSlice::of(op)?))
-        .with(&builtin(45, (1, 6)).options(32).demands(&[LikeResult(&[0]), Check(checks::new_axes)]).features(&[
-            V2_INT8, (3, (2, 1), In(0, I1)), (4, (2, 2), RankAbove(0, 4)), (5, (2, 5), In(0, STR)),
-            (6, (2, 6), Any(&[Set("ellipsis_mask"), Set("new_axis_mask")])), (7, (2, 14), In(0, U32)),
-            (8, (2, 14), Set("offset")), (4, (2, 22), RankAbove(0, 5)),
-        ]));
+        .with(&builtin(45, since(1, 6)).options(32).demands(&[LikeResult(&[0]), Check(checks::new_axes)]).features(&[
+            V2_INT8, version(3, since(2, 1), In(0, I1)), version(4, since(2, 2), RankAbove(0, 4)), version(5, since(2, 5), In(0, STR)),
+            version(6, since(2, 6), Any(&[Set("ellipsis_mask"), Set("new_axis_mask")])), version(7, since(2, 14), In(0, U32)),
+            version(8, since(2, 14), Set("offset")), version(4, since(2, 22), RankAbove(0, 5)),
+        ])
+            .micro("StridedSlice", MOVABLE | I1, &[
+                Constants(&[1, 2, 3]), MaxAxes(4), Check(micro::bounds_for_each_axis),
+                Never(Any(&[Set("ellipsis_mask"), Set("new_axis_mask"), Set("offset")]), "it has an ellipsis, a new axis or an offset"),
+            ])
+            .ethos(Q, &[Constants(&[1, 2, 3]), Check(ethos::strided_slice)])
+            .gpu(ON_GPU, &[MaxVersion(4), Constants(&[1, 2, 3]), Check(gpu::strided_slice)]));
     DYNAMIC_UPDATE_SLICE = tfl("tfl.dynamic_update_slice")
         .takes(&[port("operand", UPDATABLE), port("update", UPDATABLE), port("start_indices", INDEX).rank(1)])
         .gives(&[port("output", UPDATABLE)])
         .quant(QuantRule::SameScale)
         .meaning(|_| is(DynamicUpdateSlice))
-        .with(&builtin(151, (2, 9)).options(117).demands(&[LikeResult(&[0, 1])]).features(&[
-            (2, (2, 17), In(2, I64)), (3, (2, 19), In(0, F16)), (4, (2, 20), In(0, INT16)), (5, (2, 21), In(0, INT4)),
-            (6, (2, 22), In(0, BF16)),
-        ]));
+        .with(&builtin(151, since(2, 9)).options(117).demands(&[LikeResult(&[0, 1])]).features(&[
+            version(2, since(2, 17), In(2, I64)), version(3, since(2, 19), In(0, F16)), version(4, since(2, 20), In(0, INT16)), version(5, since(2, 21), In(0, INT4)),
+            version(6, since(2, 22), In(0, BF16)),
+        ])
+            .micro("DynamicUpdateSlice", MOVABLE, &[]));
     GATHER = tfl("tfl.gather")
         .takes(&[port("params", GATHERABLE | INT4).ranks(1, usize::MAX), port("indices", I16 | INDEX)])
         .gives(&[port("output", GATHERABLE | INT4)])
@@ -53,25 +62,29 @@ rows! {
         .quant(QuantRule::Lookup { table: 0 })
         .axes(AxisRule::Gathers)
         .meaning(|op| is(Gather { axis: Some(op.int("axis")?), batch_dims: op.int("batch_dims")? }))
-        .with(&builtin(36, (1, 6)).options(23).demands(&[LikeResult(&[0]), Check(checks::strings_are_a_list)]).features(&[
-            V2_INT8, (3, (1, 15), In(0, I1)), (4, (2, 4), In(0, INT16)), (5, (2, 5), Set("batch_dims")),
-            (6, (2, 13), In(1, I16)), (7, (2, 15), In(0, INT4)), (8, (2, 22), In(0, F8)),
-        ]));
+        .with(&builtin(36, since(1, 6)).options(23).demands(&[LikeResult(&[0]), Check(checks::strings_are_a_list)]).features(&[
+            V2_INT8, version(3, since(1, 15), In(0, I1)), version(4, since(2, 4), In(0, INT16)), version(5, since(2, 5), Set("batch_dims")),
+            version(6, since(2, 13), In(1, I16)), version(7, since(2, 15), In(0, INT4)), version(8, since(2, 22), In(0, F8)),
+        ])
+            .micro("Gather", F32 | INT8, &[Takes(1, I32)])
+            .gpu(F32, &[MaxVersion(1), Takes(1, I32), Check(gpu::gather)]));
     GATHER_ND = tfl("tfl.gather_nd")
         .takes(&[port("params", GATHERABLE).ranks(1, usize::MAX), port("indices", I16 | INDEX).ranks(1, usize::MAX)])
         .gives(&[port("output", GATHERABLE)])
         .quant(QuantRule::SameScale)
         .meaning(|_| is(GatherNd))
-        .with(&builtin(107, (1, 14)).options(83).demands(KEEPS_TYPE).features(&[
-            (2, (2, 3), In(0, STR)), (3, (2, 5), In(0, INT16)), (4, (2, 13), In(1, I16)), (5, (2, 16), In(0, I1)),
-            (6, (2, 22), In(0, F8)),
-        ]));
+        .with(&builtin(107, since(1, 14)).options(83).demands(KEEPS_TYPE).features(&[
+            version(2, since(2, 3), In(0, STR)), version(3, since(2, 5), In(0, INT16)), version(4, since(2, 13), In(1, I16)), version(5, since(2, 16), In(0, I1)),
+            version(6, since(2, 22), In(0, F8)),
+        ])
+            .micro("GatherNd", F32 | INT8, &[Takes(1, I32), MaxAxes(5)]));
     /// Sums the updates into zeros.
     SCATTER_ND = tfl("tfl.scatter_nd")
         .takes(&[port("indices", I32), port("updates", SCATTERABLE), port("shape", I32).rank(1)])
         .gives(&[port("output", SCATTERABLE)])
         .meaning(|_| is(ScatterNd))
-        .with(&builtin(122, (2, 1)).options(97).demands(&[LikeResult(&[1])]));
+        .with(&builtin(122, since(2, 1)).options(97).demands(&[LikeResult(&[1])])
+            .later(&[(since(2, 10), In(1, I1))]));
     SPARSE_TO_DENSE = tfl("tfl.sparse_to_dense")
         .takes(&[
             port("sparse_indices", INDEX).ranks(0, 2), port("output_shape", INDEX).rank(1),
@@ -81,29 +94,36 @@ rows! {
         .attrs(&[flag("validate_indices", 0).optional()])
         .quant(QuantRule::SameScale)
         .meaning(|_| is(SparseToDense))
-        .with(&builtin(68, (1, 9)).options(50).demands(&[LikeResult(&[2, 3])])
-            .features(&[(2, (1, 14), In(2, I64)), (3, (1, 15), In(2, INT8 | UINT8))]));
+        .with(&builtin(68, since(1, 9)).options(50).demands(&[LikeResult(&[2, 3])])
+            .features(&[version(2, since(1, 14), In(2, I64)), version(3, since(1, 15), In(2, INT8 | UINT8))]));
     ONE_HOT = tfl("tfl.one_hot")
         .takes(&[port("indices", INDEX), port("depth", I32), port("on_value", HOT), port("off_value", HOT)])
         .gives(&[port("output", HOT)])
         .attrs(&[int("axis", 0).usually(Literal::Int(-1))])
         .meaning(|op| is(OneHot { axis: op.int("axis")? }))
-        .with(&builtin(85, (1, 11)).options(61).demands(&[LikeResult(&[2, 3])]));
+        .with(&builtin(85, since(1, 11)).options(61).demands(&[LikeResult(&[2, 3])])
+            .gpu(I32, &[Constants(&[1, 2, 3]), Gives(F32), Check(gpu::one_hot)]));
     MATRIX_DIAG = moves!("tfl.matrix_diag", F32 | I32 | I64 | I8 | U8, 1..=usize::MAX).quant(QuantRule::Float)
         .meaning(|_| is(MatrixDiag))
-        .with(&builtin(113, (1, 14)).options(88).demands(&[AllAlike]));
+        .with(&builtin(113, since(1, 14)).options(88).demands(&[AllAlike]));
     MATRIX_SET_DIAG = moves!("tfl.matrix_set_diag", COMMON, 2..=usize::MAX, port("diagonal", COMMON))
         .meaning(|_| is(MatrixSetDiag))
-        .with(&builtin(115, (1, 14)).options(90).demands(&[AllAlike]));
+        .with(&builtin(115, since(1, 14)).options(90).demands(&[AllAlike]));
     REVERSE_V2 = moves!("tfl.reverse_v2", COMMON | F16 | I1 | F8, 0..=8, port("axis", I32).rank(1))
         .axes(AxisRule::Along { data: 0, axes: 1 })
         .meaning(|_| is(Reverse))
-        .with(&builtin(105, (1, 14)).options(81).demands(&[LikeResult(&[0]), Check(checks::adjacent_axes)])
-            .features(&[(2, (2, 2), In(0, I1)), (3, (2, 5), In(0, INT8)), (4, (2, 22), In(0, F8))]));
+        .with(&builtin(105, since(1, 14)).options(81).demands(&[LikeResult(&[0]), Check(checks::adjacent_axes)])
+            .features(&[version(2, since(2, 2), In(0, I1)), version(3, since(2, 5), In(0, INT8)), version(4, since(2, 22), In(0, F8))])
+            .micro("ReverseV2", !(F16 | F8), &[]).later(&[(since(2, 15), Holds(|op| limits::ints(op, 1).len() != 1))]));
     REVERSE_SEQUENCE = moves!("tfl.reverse_sequence", COMMON & !INT8, ANY_RANK, port("seq_lengths", INDEX).rank(1))
         .attrs(&[int("seq_dim", 0).at_least(0), int("batch_dim", 1).at_least(0)])
         .meaning(|op| is(ReverseSequence { sequence_axis: op.int("seq_dim")?, batch_axis: op.int("batch_dim")? }))
-        .with(&builtin(112, (1, 14)).options(87).demands(KEEPS_TYPE));
+        .with(&builtin(112, since(1, 14)).options(87).demands(KEEPS_TYPE));
+}
+
+views! {
+    SliceOp for [SLICE, STRIDED_SLICE] (input, begin) {}
+    GatherOp for [GATHER] (params, indices) { axis: i64, batch_dims: i64 }
 }
 
 const HOT: Types = F32 | I1 | I8 | U8 | I32 | I64;

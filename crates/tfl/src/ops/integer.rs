@@ -4,50 +4,50 @@
 
 use litesmith_ir::eval::simulated;
 use litesmith_ops::quantized::{
-    Arithmetic, AveragePool, Bilinear, Comparison, Curve, Grid, Hybrid, L2Normalization, NonNegative,
+    Arithmetic, AveragePool, Bilinear, Comparison, Curve, Hybrid, L2Normalization, NonNegative, Params,
     Piecewise, Product, ReduceProduct, Rounding, Sum, WideSoftmax, WideningSoftmax,
 };
 use litesmith_tensor::{Granularity, Tensor};
 
 use super::prelude::*;
 
-fn grid(ty: litesmith_ir::Type) -> Option<Grid> {
-    Grid::new(ty.quantization()?).ok()
+fn params(ty: litesmith_ir::Type) -> Option<Params> {
+    Params::new(ty.quantization()?).ok()
 }
 
-/// The grids of these operands and of the result, if all are quantized with one scale.
-fn grids<const N: usize>(op: OpRef, operands: [usize; N]) -> Option<([Grid; N], Grid)> {
+/// The scales of these operands and of the result, if all are quantized with one scale.
+fn params_of<const N: usize>(op: OpRef, operands: [usize; N]) -> Option<([Params; N], Params)> {
     let inputs: Vec<_> =
-        operands.into_iter().map(|index| grid(op.operand_type(index))).collect::<Option<_>>()?;
+        operands.into_iter().map(|index| params(op.operand_type(index))).collect::<Option<_>>()?;
     let activation = fused(op).unwrap_or(Activation::NONE);
-    Some((inputs.try_into().ok()?, grid(op.result_type(0).ok()?)?.clamped(activation)))
+    Some((inputs.try_into().ok()?, params(op.result_type(0).ok()?)?.clamped(activation)))
 }
 
 pub fn arithmetic(op: OpRef, function: BinaryFn) -> Meant {
-    grids(op, [0, 1])
+    params_of(op, [0, 1])
         .map_or_else(|| simulated(op), |(operands, output)| is(Arithmetic { function, operands, output }))
 }
 
 /// A change of scale, with `slope` below zero, and then the bounds of `clamp`.
 pub fn piecewise(op: OpRef, slope: f32, clamp: Option<Unary>) -> Meant {
-    let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
+    let Some(([input], output)) = params_of(op, [0]) else { return simulated(op) };
     is(Piecewise { input, output: output.clamped(Activation(clamp)), slope })
 }
 
 /// A function that the kernel may look up in a table or compute in fixed point.
 pub fn curve(op: OpRef, function: Unary) -> Meant {
-    let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
+    let Some(([input], output)) = params_of(op, [0]) else { return simulated(op) };
     Curve::new(function, input, output)?.map_or_else(|| simulated(op), is)
 }
 
 /// A curve whose kernel stops the model at a negative input.
 pub fn root(op: OpRef, function: Unary) -> Meant {
-    let Some(input) = grid(op.operand_type(0)) else { return simulated(op) };
+    let Some(input) = params(op.operand_type(0)) else { return simulated(op) };
     is(NonNegative { input, function: curve(op, function)? })
 }
 
 pub fn comparison(op: OpRef, relation: Relation) -> Meant {
-    match [0, 1].map(|index| grid(op.operand_type(index))) {
+    match [0, 1].map(|index| params(op.operand_type(index))) {
         [Some(left), Some(right)] if !left.is_wide() => {
             is(Comparison { compare: Compare::new(relation), operands: [left, right] })
         }
@@ -57,7 +57,7 @@ pub fn comparison(op: OpRef, relation: Relation) -> Meant {
 
 pub fn softmax(op: OpRef) -> Meant {
     let beta = op.float("beta")? as f32;
-    match grids(op, [0]) {
+    match params_of(op, [0]) {
         Some(([input], output)) if input.is_wide() => is(WideSoftmax::new(beta, input, output)),
         Some(([input], output)) if output.is_wide() => is(WideningSoftmax { beta, input, output }),
         _ => simulated(op),
@@ -65,26 +65,31 @@ pub fn softmax(op: OpRef) -> Meant {
 }
 
 pub fn l2_normalization(op: OpRef) -> Meant {
-    grids(op, [0]).map_or_else(|| simulated(op), |([input], output)| is(L2Normalization { input, output }))
+    params_of(op, [0])
+        .map_or_else(|| simulated(op), |([input], output)| is(L2Normalization { input, output }))
 }
 
 /// The kernel for uint8 computes in float.
 pub fn bilinear(op: OpRef, resize: Resize) -> Meant {
-    if grid(op.operand_type(0)).is_some_and(Grid::is_signed) { is(Bilinear(resize)) } else { simulated(op) }
+    if params(op.operand_type(0)).is_some_and(Params::is_signed) {
+        is(Bilinear(resize))
+    } else {
+        simulated(op)
+    }
 }
 
 pub fn reduce_product(op: OpRef) -> Meant {
-    let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
+    let Some(([input], output)) = params_of(op, [0]) else { return simulated(op) };
     is(ReduceProduct { keep_dims: op.bool("keep_dims")?, input, output })
 }
 
 pub fn sum(op: OpRef, is_mean: bool) -> Meant {
-    let Some(([input], output)) = grids(op, [0]) else { return simulated(op) };
+    let Some(([input], output)) = params_of(op, [0]) else { return simulated(op) };
     is(Sum { is_mean, keep_dims: op.bool("keep_dims")?, input, output })
 }
 
 pub fn average_pool(op: OpRef, pool: Pool) -> Meant {
-    grids(op, [0]).map_or_else(|| simulated(op), |(_, output)| is(AveragePool::new(pool, output)))
+    params_of(op, [0]).map_or_else(|| simulated(op), |(_, output)| is(AveragePool::new(pool, output)))
 }
 
 /// `sums` is the op's meaning without its activation.
@@ -96,7 +101,7 @@ pub fn product(op: OpRef, sums: impl Meaning + 'static) -> Meant {
     }
     let has_channels_last = parameters.granularity == Granularity::Tensor
         || Some(parameters.granularity) == axis.map(Granularity::Axis);
-    let Some(([grid], output)) = grids(op, [input]).filter(|_| has_channels_last) else {
+    let Some(([params], output)) = params_of(op, [input]).filter(|_| has_channels_last) else {
         return simulated(op);
     };
     let channel_axis: fn(usize) -> usize = match axis {
@@ -110,7 +115,7 @@ pub fn product(op: OpRef, sums: impl Meaning + 'static) -> Meant {
         (false, true) => Rounding::WideFixedPoint,
         (false, false) => Rounding::FixedPoint,
     };
-    is(Product::new(Box::new(sums), (input, weights), channel_axis, (grid, parameters, output), rounding))
+    is(Product::new(Box::new(sums), (input, weights), channel_axis, (params, parameters, output), rounding))
 }
 
 /// Whether the kernel of a quantized layer has an accumulator of 64 bits rather than 32.

@@ -21,13 +21,24 @@ rows! {
         .quant(QuantRule::Affine { input: 0, weights: 1, axis: Some(0), bias: Some(2) })
         .meaning(|op| is(fully_connected(op, fused(op)?)?))
         .integer(|op| integer::product(op, fully_connected(op, Activation::NONE)?))
-        .with(&builtin(9, (1, 5)).options(8).features(&[
-            (2, (1, 10), Set("weights_format")), (3, (1, 14), HYBRID), (4, (1, 14), In(0, QI8)),
-            (5, (2, 0), Set("keep_num_dims")), (7, (2, 3), In(0, QI16)), (8, (2, 3), Holds(has_sparse_filter)),
-            (9, (2, 3), All(&[HYBRID, Set("asymmetric_quantize_inputs")])), (10, (2, 11), In(1, QI4)),
-            (11, (2, 15), Set("quantized_bias_type")), (12, (2, 17), All(&[In(0, F32), PerAxis(1)])),
-            (13, (2, 18), All(&[In(0, QI16), In(1, QI4)])), (14, (2, 21), In(1, QI2)), (15, (2, 22), Set("quant_spec")),
-        ]));
+        .with(&builtin(9, since(1, 5)).options(8).features(&[
+            version(2, since(1, 10), Set("weights_format")), version(3, since(1, 14), HYBRID), version(4, since(1, 14), In(0, QI8)),
+            version(5, since(2, 0), Set("keep_num_dims")), version(7, since(2, 3), In(0, QI16)), version(8, since(2, 3), Holds(has_sparse_filter)),
+            version(9, since(2, 3), All(&[HYBRID, Set("asymmetric_quantize_inputs")])), version(10, since(2, 11), In(1, QI4)),
+            version(11, since(2, 15), Set("quantized_bias_type")), version(12, since(2, 17), All(&[In(0, F32), PerAxis(1)])),
+            version(13, since(2, 18), All(&[In(0, QI16), In(1, QI4)])), version(14, since(2, 21), In(1, QI2)), version(15, since(2, 22), Set("quant_spec")),
+        ])
+            .micro("FullyConnected", SIGNED, &[
+                Takes(1, F32 | QI8 | QI4), NIBBLES_WITH_BYTES, Never(Set("weights_format"), "its weights are shuffled"),
+                Never(All(&[In(1, QI4), Any(&[PerAxis(1), BLOCKWISE])]), "weights of 4 bits need one scale"),
+            ])
+            .ethos(Q, &[Constants(&[2]), Takes(1, F32 | QI8 | QU8), Check(ethos::dense)])
+            .gpu(ON_GPU, &[MaxVersion(9), Check(gpu::dense)])
+            .later(&[
+                (since(2, 10), PerAxis(1)), (since(2, 13), In(1, QI4)), (since(2, 14), All(&[In(0, F32), In(1, QI4)])),
+                (NEWEST, Any(&[In(1, QI16), BLOCKWISE, All(&[In(1, QI4), PerAxis(1)])])),
+                (NEWEST, All(&[In(0, QI16), PerAxis(1), RankAbove(0, 2), Set("keep_num_dims")])),
+            ]));
     BATCH_MATMUL = tfl("tfl.batch_matmul")
         .takes(&[
             port("x", F32 | INT8 | QI16).ranks(2, 5),
@@ -39,17 +50,27 @@ rows! {
         .axes(AxisRule::Last { operands: 2, axes: 2 })
         .meaning(|op| is(batch_matmul(op)?))
         .integer(|op| integer::product(op, batch_matmul(op)?))
-        .with(&builtin(126, (2, 3)).options(101).features(&[
-            (2, (2, 3), In(0, INT8)), (3, (2, 4), In(0, QI16)),
-            (4, (2, 5), All(&[HYBRID, Set("asymmetric_quantize_inputs")])),
-        ]));
+        .with(&builtin(126, since(2, 3)).options(101).features(&[
+            version(2, since(2, 3), In(0, INT8)), version(3, since(2, 4), In(0, QI16)),
+            version(4, since(2, 5), All(&[HYBRID, Set("asymmetric_quantize_inputs")])),
+        ])
+            .micro("BatchMatMul", SIGNED, &[Never(All(&[In(0, QI16), In(1, QI8)]), "its operands differ in width")])
+            .persistent(|op| memory::operand_bytes(op, &[0, 1]) + 192).ethos(QI8, &[Check(ethos::small_product)])
+            .gpu(ON_GPU, &[Check(gpu::batch_matmul)])
+            .later(&[
+                (since(2, 10), Any(&[RankAbove(0, 4), RankAbove(1, 4), All(&[In(0, F32), In(1, QI8)])])),
+                (NEWEST, All(&[In(0, QI16), In(1, QI8)])),
+            ]));
     /// With a quantized table, the result may be float.
     EMBEDDING_LOOKUP = tfl("tfl.embedding_lookup")
         .takes(&[port("lookup", I32).rank(1), port("value", F32 | F16 | INT8 | UINT8 | QI4 | QI2).ranks(2, usize::MAX)])
         .gives(&[port("output", F32 | INT8 | UINT8)])
         .quant(QuantRule::Lookup { table: 1 })
         .meaning(|_| is(Adapted::new(Gather { axis: Some(0), batch_dims: 0 }).with_operands(&[1, 0])))
-        .with(&builtin(7, (1, 13)).demands(&[Check(checks::symmetric_table)]).features(&[(4, (2, 18), Any(&[In(1, QI4), PerAxis(1)])), (5, (2, 21), In(1, QI2))]));
+        .with(&builtin(7, since(1, 13)).demands(&[Check(checks::symmetric_table)]).features(&[version(4, since(2, 18), Any(&[In(1, QI4), PerAxis(1)])), version(5, since(2, 21), In(1, QI2))])
+            .data(1)
+            .micro("EmbeddingLookup", F32 | QI8, &[Never(PerAxis(1), "its kernel knows one scale for all rows")])
+            .later(&[(NEWEST, BLOCKWISE)]));
     EMBEDDING_LOOKUP_SPARSE = tfl("tfl.embedding_lookup_sparse")
         .takes(&[
             port("ids", I32).rank(1), port("indices", I32).rank(2), port("dense_shape", I32).rank(1),
@@ -57,21 +78,26 @@ rows! {
         ])
         .gives(&[port("output", F32)])
         .attrs(&[choice("combiner", &["SUM", "MEAN", "SQRTN"], 0)])
-        .with(&builtin(33, (1, 5)).options(20));
+        .with(&builtin(33, since(1, 5)).options(20));
     CONCAT_EMBEDDINGS = tfl("tfl.concat_embeddings").takes_any().gives_any()
         .attrs(&[
             int("num_channels", 0), attr("num_columns_per_channel", AttrKind::Ints).field(1),
             attr("embedding_dim_per_channel", AttrKind::Ints).field(2),
         ])
-        .with(&builtin(29, (1, 5)).options(3).demands(&[Check(checks::no_kernel)]));
+        .with(&builtin(29, since(1, 5)).options(3).demands(&[Check(checks::no_kernel)]));
     LSH_PROJECTION = tfl("tfl.lsh_projection")
         .takes(&[port("hash", F32).rank(2), port("input", ANY), port("weight", F32 | NONE).optional()])
         .gives(&[port("output", I32)])
         .attrs(&[choice("type", &["UNKNOWN", "SPARSE", "DENSE"], 0)])
-        .with(&builtin(15, (1, 5)).options(4));
+        .with(&builtin(15, since(1, 5)).options(4));
     SKIP_GRAM = tfl("tfl.skip_gram").takes(&[port("input", STR)]).gives(&[port("output", STR)])
         .attrs(&[int("ngram_size", 0), int("max_skip_size", 1), flag("include_all_ngrams", 2)])
-        .with(&builtin(30, (1, 5)).options(18));
+        .with(&builtin(30, since(1, 5)).options(18));
+}
+
+views! {
+    FullyConnectedOp for [FULLY_CONNECTED] (input, filter, bias) { keep_num_dims: bool, asymmetric_quantize_inputs: bool }
+    BatchMatMulOp for [BATCH_MATMUL] (x, y) { adj_x: bool, adj_y: bool, asymmetric_quantize_inputs: bool }
 }
 
 fn has_sparse_filter(op: OpRef) -> bool {

@@ -5,18 +5,24 @@ pub use litesmith_ir::def::types::*;
 pub use litesmith_ir::def::{
     AttrKind, AttrSpec, AxisRule, Effect, FixedRange, Literal, Port, QuantRule, attr, port,
 };
-pub use litesmith_ir::{Meaning, OpDef, OpRef, Result, bail, ensure, error, rows};
+pub use litesmith_ir::{Meaning, OpDef, OpRef, Result, bail, ensure, error, rows, views};
 pub use litesmith_ops::indexed::*;
 pub use litesmith_ops::movement::*;
 pub use litesmith_ops::*;
 pub use litesmith_tensor::DType;
 
 pub(crate) use super::adapted::Adapted;
+pub use super::fused::{ACTIVATION, Fused};
+pub(crate) use super::limits::{
+    self, BLOCKWISE, COMPARABLE_ON_MICRO, FIXED_SECOND, GPU_BINARY, GPU_COMPARISON, MICRO_CASTABLE, MOVABLE,
+    NIBBLES_WITH_BYTES, ON_GPU, PLAIN_INTEGERS, SIGNED, ethos, gpu, memory, micro,
+};
 pub(crate) use super::{checks, integer};
 pub use crate::builtin::Demand::*;
 pub use crate::builtin::When::*;
 pub(crate) use crate::builtin::builtin;
-pub use crate::builtin::{Demand, Derived, Feature, When, Wire};
+pub use crate::builtin::{Demand, Derived, Feature, NEWEST, When, Wire, since, version};
+pub use crate::passes::support::has_many_scales;
 
 /// The widths of quantized activations.
 pub const Q8: Types = QI8 | QU8;
@@ -30,8 +36,8 @@ pub const INT16: Types = I16 | QI16;
 pub const COMMON: Types = F32 | I32 | I64 | INT8 | UINT8 | INT16;
 
 /// The usual history: 8-bit integers came in one release, and 16-bit ones in another.
-pub const V2_INT8: Feature = (2, (1, 14), In(0, INT8));
-pub const V3_INT16: Feature = (3, (2, 3), In(0, INT16));
+pub const V2_INT8: Feature = version(2, since(1, 14), In(0, INT8));
+pub const V3_INT16: Feature = version(3, since(2, 3), In(0, INT16));
 
 pub const fn tfl(name: &'static str) -> OpDef {
     OpDef::new(name).limits(crate::builtin::check_limits)
@@ -44,7 +50,7 @@ pub fn is(meaning: impl Meaning + 'static) -> Meant {
 }
 
 pub fn fused(op: OpRef) -> Result<Activation> {
-    Activation::from_name(op.str("fused_activation_function")?)
+    Activation::from_name(op.str(ACTIVATION)?)
 }
 
 pub fn result_dtype(op: OpRef) -> Result<DType> {
@@ -58,8 +64,7 @@ pub fn index_dtype(op: OpRef, result: usize) -> DType {
 }
 
 pub const fn activation(field: u16) -> AttrSpec {
-    const CASES: &[&str] = &["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"];
-    choice("fused_activation_function", CASES, field)
+    choice(ACTIVATION, <Fused as strum::VariantNames>::VARIANTS, field)
 }
 
 pub const fn padding(field: u16) -> AttrSpec {

@@ -14,7 +14,8 @@ const WEIGHTS: Types = F32 | Q8;
 const BIAS: Types = F32 | QI32 | QI64;
 const HYBRID: When = All(&[In(0, F32), In(2, Q8)]);
 const ASYMMETRIC: When = Set("asymmetric_quantize_inputs");
-const SIMPLE: &[Feature] = &[(2, (1, 14), In(1, Q8)), (3, (2, 3), All(&[In(1, Q8), ASYMMETRIC]))];
+const SIMPLE: &[Feature] =
+    &[version(2, since(1, 14), In(1, Q8)), version(3, since(2, 3), All(&[In(1, Q8), ASYMMETRIC]))];
 const KERNELS: &[&str] = &["FULL", "BASIC"];
 const CELL_CLIP: AttrSpec = float("cell_clip", 1).or(Literal::Float(0.0));
 const PROJECTION_CLIP: AttrSpec = float("proj_clip", 2).or(Literal::Float(0.0));
@@ -86,9 +87,10 @@ rows! {
         .verify(verify_kernel)
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
         .control(|op, _| lstm(op))
-        .with(&builtin(16, (1, 7)).options(14).states(&[18, 19]).demands(&[Check(check_lstm)]).features(&[
-            (3, (1, 14), HYBRID), (4, (2, 3), All(&[HYBRID, ASYMMETRIC])), (5, (2, 13), In(0, QI16)),
-        ]));
+        .with(&builtin(16, since(1, 7)).options(14).states(&[18, 19]).demands(&[Check(check_lstm)]).features(&[
+            version(3, since(1, 14), HYBRID), version(4, since(2, 3), All(&[HYBRID, ASYMMETRIC])), version(5, since(2, 13), In(0, QI16)),
+        ])
+            .gpu(ON_GPU, &[MaxVersion(4)]));
     BASIC_LSTM = tfl("tfl.basic_lstm")
         .takes(&[
             port("data_input", F32 | QU8), port("prev_activ_input", F32 | QU8), port("weights_input", F32 | QU8),
@@ -100,7 +102,7 @@ rows! {
         ])
         .attrs(&[activation(0).or(Literal::Str("TANH")), CELL_CLIP, PROJECTION_CLIP, kernel(1)])
         .verify(verify_kernel)
-        .with(&builtin(16, (1, 7)).options(14).features(&[(2, (1, 10), In(0, ANY))]));
+        .with(&builtin(16, since(1, 7)).options(14).features(&[version(2, since(1, 10), In(0, ANY))]));
     UNIDIRECTIONAL_SEQUENCE_LSTM = tfl("tfl.unidirectional_sequence_lstm").takes(LSTM_OPERANDS).gives(&[port("output", DATA)])
         .attrs(&[
             activation(0), CELL_CLIP, PROJECTION_CLIP, flag("time_major", 3), asymmetric_inputs(4),
@@ -110,11 +112,13 @@ rows! {
         .effect(Effect::Reads)
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
         .control(|op, _| lstm(op))
-        .with(&builtin(44, (1, 13)).options(71).states(&[18, 19]).demands(&[Check(check_lstm)]).features(&[
-            (2, (1, 14), HYBRID), (3, (2, 3), All(&[HYBRID, ASYMMETRIC])),
-            (4, (2, 12), Set("diagonal_recurrent_tensors")), (5, (2, 13), In(0, QI16)),
-            (1, INTEGER_LSTM_RELEASE, In(0, QI8)),
-        ]));
+        .with(&builtin(44, since(1, 13)).options(71).states(&[18, 19]).demands(&[Check(check_lstm)]).features(&[
+            version(2, since(1, 14), HYBRID), version(3, since(2, 3), All(&[HYBRID, ASYMMETRIC])),
+            version(4, since(2, 12), Set("diagonal_recurrent_tensors")), version(5, since(2, 13), In(0, QI16)),
+            version(1, INTEGER_LSTM_RELEASE, In(0, QI8)),
+        ])
+            .micro("UnidirectionalSequenceLSTM", SIGNED, &[Check(micro::plain_lstm)])
+            .scratch(|op| 4 * memory::operand_bytes(op, &[19])).ethos(QI8 | QI16, &[Check(micro::plain_lstm)]));
     /// After the input come 17 weights for each direction, 2 states for each, an auxiliary input, and 4
     /// weights of that for each.
     BIDIRECTIONAL_SEQUENCE_LSTM = tfl("tfl.bidirectional_sequence_lstm")
@@ -127,20 +131,20 @@ rows! {
         .verify(|op| checks::operand_count(op, 48))
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
         .control(|op, _| keeping_state(op, layer(op)?))
-        .with(&builtin(52, (1, 14)).options(69).ones(&[4]).states(&[35, 36, 37, 38])
-            .features(&[(2, (1, 14), HYBRID), (3, (1, 14), All(&[HYBRID, ASYMMETRIC]))]));
+        .with(&builtin(52, since(1, 14)).options(69).ones(&[4]).states(&[35, 36, 37, 38])
+            .features(&[version(2, since(1, 14), HYBRID), version(3, since(1, 14), All(&[HYBRID, ASYMMETRIC]))]));
     RNN = tfl("tfl.rnn").takes(RNN_OPERANDS).gives(&[port("output", F32)])
         .attrs(&[activation(0), asymmetric_inputs(1)])
         .effect(Effect::Reads)
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
         .control(|op, _| keeping_state(op, layer(op)?))
-        .with(&builtin(24, (1, 5)).options(7).states(&[4]).features(SIMPLE));
+        .with(&builtin(24, since(1, 5)).options(7).states(&[4]).features(SIMPLE));
     UNIDIRECTIONAL_SEQUENCE_RNN = tfl("tfl.unidirectional_sequence_rnn").takes(RNN_OPERANDS).gives(&[port("output", F32)])
         .attrs(&[flag("time_major", 0), activation(1), asymmetric_inputs(2)])
         .effect(Effect::Reads)
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
         .control(|op, _| keeping_state(op, layer(op)?))
-        .with(&builtin(35, (1, 14)).options(31).states(&[4]).features(SIMPLE));
+        .with(&builtin(35, since(1, 14)).options(31).states(&[4]).features(SIMPLE));
     /// After the input come weights, recurrent weights, bias and state for each direction, an auxiliary
     /// input, and its weights for each.
     BIDIRECTIONAL_SEQUENCE_RNN = tfl("tfl.bidirectional_sequence_rnn")
@@ -151,7 +155,7 @@ rows! {
         .verify(|op| checks::operand_count(op, 12))
         .meaning(|op| is(Outputs::of(op, layer(op)?)))
         .control(|op, _| keeping_state(op, layer(op)?))
-        .with(&builtin(46, (1, 14)).options(70).states(&[4, 8]).features(SIMPLE));
+        .with(&builtin(46, since(1, 14)).options(70).states(&[4, 8]).features(SIMPLE));
     SVDF = tfl("tfl.svdf")
         .takes(&[
             port("input", F32 | QI8), port("feature_weights", WEIGHTS), port("time_weights", WEIGHTS | QI16),
@@ -162,9 +166,10 @@ rows! {
         .effect(Effect::Reads)
         .meaning(|op| is(Outputs::of(op, svdf(op)?)))
         .control(|op, _| keeping_state(op, svdf(op)?))
-        .with(&builtin(27, (1, 5)).options(6).states(&[4]).features(&[
-            (2, (1, 14), In(1, Q8)), (3, (2, 2), In(0, QI8)), (4, (2, 3), All(&[In(0, F32), In(1, Q8), ASYMMETRIC])),
-        ]));
+        .with(&builtin(27, since(1, 5)).options(6).states(&[4]).features(&[
+            version(2, since(1, 14), In(1, Q8)), version(3, since(2, 2), In(0, QI8)), version(4, since(2, 3), All(&[In(0, F32), In(1, Q8), ASYMMETRIC])),
+        ])
+            .micro("Svdf", F32 | QI8, &[]).scratch(|op| 2 * memory::operand_bytes(op, &[4])));
 }
 
 /// What the runtime starts a state at: zeros, where only int8 counts its zero point.

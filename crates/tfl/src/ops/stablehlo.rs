@@ -30,10 +30,10 @@ const fn pair(name: &'static str) -> OpDef {
 
 rows! {
     STABLEHLO_LOGISTIC = carried("tfl.stablehlo_logistic").with(&builtin(162, FIRST));
-    STABLEHLO_ADD = pair("tfl.stablehlo_add").meaning(|_| is(BinaryFn::Add)).with(&builtin(163, (2, 16)));
+    STABLEHLO_ADD = pair("tfl.stablehlo_add").meaning(|_| is(BinaryFn::Add)).with(&builtin(163, since(2, 16)));
     STABLEHLO_DIVIDE = carried("tfl.stablehlo_divide").with(&builtin(164, FIRST));
-    STABLEHLO_MULTIPLY = pair("tfl.stablehlo_multiply").meaning(|_| is(BinaryFn::Mul)).with(&builtin(165, (2, 16)));
-    STABLEHLO_MAXIMUM = pair("tfl.stablehlo_maximum").meaning(|_| is(BinaryFn::Max)).with(&builtin(166, (2, 16)));
+    STABLEHLO_MULTIPLY = pair("tfl.stablehlo_multiply").meaning(|_| is(BinaryFn::Mul)).with(&builtin(165, since(2, 16)));
+    STABLEHLO_MAXIMUM = pair("tfl.stablehlo_maximum").meaning(|_| is(BinaryFn::Max)).with(&builtin(166, since(2, 16)));
     STABLEHLO_RESHAPE = carried("tfl.stablehlo_reshape").with(&builtin(167, FIRST));
     STABLEHLO_CLAMP = carried("tfl.stablehlo_clamp").with(&builtin(168, FIRST));
     STABLEHLO_CONCATENATE = carried("tfl.stablehlo_concatenate").attrs(&[long("dimension", 0)])
@@ -64,12 +64,12 @@ rows! {
     STABLEHLO_REDUCE = carried("tfl.stablehlo_reduce").attrs(&[list("dimensions", 0), function("body", 1)])
         .with(&builtin(174, FIRST).options_2(6));
     STABLEHLO_ABS = carried("tfl.stablehlo_abs").with(&builtin(175, FIRST));
-    STABLEHLO_AND = pair("tfl.stablehlo_and").meaning(|_| is(BinaryFn::And)).with(&builtin(176, (2, 17)));
+    STABLEHLO_AND = pair("tfl.stablehlo_and").meaning(|_| is(BinaryFn::And)).with(&builtin(176, since(2, 17)));
     STABLEHLO_COSINE = carried("tfl.stablehlo_cosine").with(&builtin(177, FIRST));
     STABLEHLO_EXPONENTIAL = carried("tfl.stablehlo_exponential").with(&builtin(178, FIRST));
     STABLEHLO_FLOOR = carried("tfl.stablehlo_floor").with(&builtin(179, FIRST));
     STABLEHLO_LOG = carried("tfl.stablehlo_log").with(&builtin(180, FIRST));
-    STABLEHLO_MINIMUM = pair("tfl.stablehlo_minimum").meaning(|_| is(BinaryFn::Min)).with(&builtin(181, (2, 16)));
+    STABLEHLO_MINIMUM = pair("tfl.stablehlo_minimum").meaning(|_| is(BinaryFn::Min)).with(&builtin(181, since(2, 16)));
     STABLEHLO_NEGATE = carried("tfl.stablehlo_negate").with(&builtin(182, FIRST));
     STABLEHLO_OR = carried("tfl.stablehlo_or").with(&builtin(183, FIRST));
     STABLEHLO_POWER = carried("tfl.stablehlo_power").with(&builtin(184, FIRST));
@@ -93,7 +93,7 @@ rows! {
     STABLEHLO_DYNAMIC_UPDATE_SLICE = carried("tfl.stablehlo_dynamic_update_slice").with(&builtin(194, FIRST));
     STABLEHLO_PAD = carried("tfl.stablehlo_pad")
         .attrs(&[list("edge_padding_low", 0), list("edge_padding_high", 1), list("interior_padding", 2)])
-        .with(&builtin(195, (2, 16)).options_2(10));
+        .with(&builtin(195, since(2, 16)).options_2(10));
     STABLEHLO_IOTA = carried("tfl.stablehlo_iota").attrs(&[long("iota_dimension", 0)])
         .with(&builtin(196, FIRST).options_2(11));
     STABLEHLO_DOT_GENERAL = carried("tfl.stablehlo_dot_general")
@@ -107,7 +107,7 @@ rows! {
             list("window_dimensions", 0), list("window_strides", 1), list("base_dilations", 2),
             list("window_dilations", 3), list("padding", 4), function("body", 5),
         ])
-        .with(&builtin(198, (2, 16)).options_2(13));
+        .with(&builtin(198, since(2, 16)).options_2(13));
     STABLEHLO_SORT = carried("tfl.stablehlo_sort")
         .attrs(&[long("dimension", 0), flag("is_stable", 1), function("comparator", 2)])
         .with(&builtin(199, FIRST).options_2(14));
@@ -119,7 +119,7 @@ rows! {
             list("offset_dims", 0), list("collapsed_slice_dims", 1), list("start_index_map", 2),
             long("index_vector_dim", 3), list("slice_sizes", 4), flag("indices_are_sorted", 5),
         ])
-        .with(&builtin(201, (2, 16)).options_2(16));
+        .with(&builtin(201, since(2, 16)).options_2(16));
     STABLEHLO_TRANSPOSE = carried("tfl.stablehlo_transpose").attrs(&[list("permutation", 0)])
         .with(&builtin(202, FIRST).options_2(17));
     STABLEHLO_RNG_BIT_GENERATOR = carried("tfl.stablehlo_rng_bit_generator")
@@ -136,11 +136,11 @@ rows! {
             let body = planner.function(op.symbol("decomposition")?)?;
             litesmith_ir::eval::control(move |inputs, run| run.call(&body, inputs))
         })
-        .with(&builtin(206, (2, 17)).options_2(21));
+        .with(&builtin(206, since(2, 17)).options_2(21));
     STABLEHLO_SHIFT_LEFT = pair("tfl.stablehlo_shift_left").meaning(|_| is(BinaryFn::ShiftLeft))
-        .with(&builtin(207, (2, 17)).options_2(22));
-    STABLEHLO_CBRT = unary!("tfl.stablehlo_cbrt", FLOAT).meaning(|_| is(Unary::Cbrt)).with(&builtin(208, (2, 17)));
+        .with(&builtin(207, since(2, 17)).options_2(22));
+    STABLEHLO_CBRT = unary!("tfl.stablehlo_cbrt", FLOAT).meaning(|_| is(Unary::Cbrt)).with(&builtin(208, since(2, 17)));
     STABLEHLO_CASE = carried("tfl.stablehlo_case").attrs(&[attr("branches", AttrKind::Array).field(0)])
         .effect(Effect::Writes)
-        .with(&builtin(209, (2, 17)).options_2(23).wires(&[(0, Wire::Functions)]));
+        .with(&builtin(209, since(2, 17)).options_2(23).wires(&[(0, Wire::Functions)]));
 }

@@ -20,49 +20,52 @@ rows! {
             attr("shared_name", AttrKind::Str).or(Literal::Str("")).field(1),
         ])
         .control(|op, _| control::handle(format!("the variable `{}{}`", op.str("container")?, op.str("shared_name")?)))
-        .with(&builtin(142, (2, 6)).options(111));
+        .with(&builtin(142, since(2, 6)).options(111)
+            .micro("VarHandle", ANY, &[]));
     READ_VARIABLE = tfl("tfl.read_variable").takes(&[HANDLE]).gives(&[port("result", STORABLE)]).effect(Effect::Reads)
         .control(|_, _| control::read_variable())
-        .with(&builtin(143, (2, 6)).options(112));
+        .with(&builtin(143, since(2, 6)).options(112)
+            .micro("ReadVariable", ANY, &[]));
     ASSIGN_VARIABLE = tfl("tfl.assign_variable").takes(&[HANDLE, port("value", STORABLE)]).effect(Effect::Writes)
         .control(|_, _| control::assign_variable())
-        .with(&builtin(144, (2, 6)).options(113));
+        .with(&builtin(144, since(2, 6)).options(113)
+            .micro("AssignVariable", ANY, &[]).persistent(|op| memory::operand_bytes(op, &[1]) + 64));
     HASHTABLE = tfl("tfl.hashtable").gives(&[port("out", RESOURCE)])
         .attrs(&[int("table_id", 0), attr("key_dtype", AttrKind::Type).field(1), attr("value_dtype", AttrKind::Type).field(2)])
         .control(|op, _| control::handle(format!("table {}", op.int("table_id")?)))
-        .with(&builtin(136, (2, 5)).options(107));
+        .with(&builtin(136, since(2, 5)).options(107));
     HASHTABLE_FIND = tfl("tfl.hashtable_find")
         .takes(&[TABLE, port("keys", ENTRY), port("default_value", ENTRY)])
         .gives(&[port("out", ENTRY)])
         .effect(Effect::Reads)
         .control(|_, _| control::find_in_table())
-        .with(&builtin(137, (2, 5)).options(108).demands(&[LikeResult(&[2])]));
+        .with(&builtin(137, since(2, 5)).options(108).demands(&[LikeResult(&[2])]));
     HASHTABLE_IMPORT = tfl("tfl.hashtable_import")
         .takes(&[TABLE, port("keys", ENTRY), port("values", ENTRY)])
         .effect(Effect::Writes)
         .control(|_, _| control::import_table())
-        .with(&builtin(138, (2, 5)).options(109));
+        .with(&builtin(138, since(2, 5)).options(109));
     HASHTABLE_SIZE = tfl("tfl.hashtable_size").takes(&[TABLE]).gives(&[port("out", I64)]).effect(Effect::Reads)
         .control(|_, _| control::table_size(&[1]))
-        .with(&builtin(139, (2, 5)).options(110));
+        .with(&builtin(139, since(2, 5)).options(110));
     /// Looks rows up by sorted keys, with no state.
     HASHTABLE_LOOKUP = tfl("tfl.hashtable_lookup")
         .takes(&[port("lookup", I32).rank(1), port("keys", I32).rank(1), port("values", ANY)])
         .gives(&[port("output", ANY), port("hits", UINT8)])
-        .with(&builtin(10, (1, 5)));
+        .with(&builtin(10, since(1, 5)));
     RANDOM_UNIFORM = tfl("tfl.random_uniform").takes(&[port("shape", I32).rank(1)]).gives(&[port("out", F32)])
         .attrs(SEEDS)
         .effect(Effect::Reads)
         .control(|_, _| control::random(Distribution::Uniform, DType::F32))
-        .with(&builtin(148, (2, 8)).options(114));
+        .with(&builtin(148, since(2, 8)).options(114));
     RANDOM_STANDARD_NORMAL = tfl("tfl.random_standard_normal").takes(&[port("shape", I32).rank(1)]).gives(&[port("out", F32)])
         .attrs(SEEDS)
         .effect(Effect::Reads)
         .control(|_, _| control::random(Distribution::Normal, DType::F32))
-        .with(&builtin(146, (2, 8)).options(114));
+        .with(&builtin(146, since(2, 8)).options(114));
     MULTINOMIAL = tfl("tfl.multinomial").takes(&[port("logits", F32), port("num_samples", I32)]).gives(&[port("out", INDEX)])
         .attrs(SEEDS)
         .effect(Effect::Reads)
         .control(|op, _| control::random(Distribution::Categorical, result_dtype(op)?))
-        .with(&builtin(149, (2, 8)).options(114));
+        .with(&builtin(149, since(2, 8)).options(114));
 }

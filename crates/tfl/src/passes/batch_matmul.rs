@@ -56,7 +56,7 @@ fn product_with_weights_as_fully_connected(ir: &mut Rewriter, op: Op) -> Match {
     }
     let none = no_value(ir);
     let mut attrs = attrs!["keep_num_dims" => true];
-    if ir.op(op).bool("asymmetric_quantize_inputs")? {
+    if ir.view::<BatchMatMulOp>(op)?.asymmetric_quantize_inputs {
         attrs.set("asymmetric_quantize_inputs", true);
     }
     ir.replace_with(op, &FULLY_CONNECTED, &[input, filter, none], attrs)
@@ -89,7 +89,7 @@ fn transposed_fully_connected_as_product(ir: &mut Rewriter, op: Op) -> Match {
     )?;
     expect(ir.shape(input)?.len() == 2 && ir.shape(input)?[1] == ir.shape(filter)?[1])?;
     let mut attrs = attrs!["adj_x" => false, "adj_y" => false];
-    attrs.set("asymmetric_quantize_inputs", ir.op(op).bool("asymmetric_quantize_inputs")?);
+    attrs.set("asymmetric_quantize_inputs", ir.view::<FullyConnectedOp>(op)?.asymmetric_quantize_inputs);
     let product = match sources {
         (_, Some(right)) => ir.build(&BATCH_MATMUL, &[input, right], attrs)?,
         (left, None) => {

@@ -45,9 +45,10 @@ pub(super) fn repeated(ir: &Rewriter, value: Value) -> Match<Value> {
     let op = ir.defining_op(value).or_skip()?;
     let source = match ir.def(op) {
         def if *def == BROADCAST_TO => ir.operand(op, 0),
-        def if *def == FILL => ir.operand(op, 1),
+        def if *def == FILL => ir.view::<FillOp>(op)?.value,
         def if *def == TILE => {
-            let (from, times) = (ir.shape(ir.operand(op, 0))?, ir.ints(ir.operand(op, 1))?);
+            let TileOp { input, multiples } = ir.view(op)?;
+            let (from, times) = (ir.shape(input)?, ir.ints(multiples)?);
             require(
                 from.len() == times.len()
                     && from.iter().zip(times).all(|(&size, times)| size == 1 || times == 1),

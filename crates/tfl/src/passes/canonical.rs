@@ -77,7 +77,7 @@ pub(super) fn whole_unpack(ir: &Rewriter, op: Op) -> Match<(Value, usize)> {
     let unpack = ir.producer(*ir.operands(op).first().or_skip()?, &UNPACK)?;
     require(ir.results(unpack) == ir.operands(op), "the parts are not all there in their order")?;
     let source = ir.operand(unpack, 0);
-    Ok((source, axis_index(ir.op(unpack).int("axis")?, ir.shape(source)?.len()).or_skip()?))
+    Ok((source, axis_index(ir.view::<UnpackOp>(unpack)?.axis, ir.shape(source)?.len()).or_skip()?))
 }
 
 /// pack(unpack(x))  =>  x, transposed if the axes differ
@@ -85,7 +85,7 @@ fn drop_unpack_and_pack(ir: &mut Rewriter, pack: Op) -> Match {
     let (source, from) = whole_unpack(ir, pack)?;
     let rank = ir.shape(source)?.len();
     let mut order: Vec<_> = (0..rank).filter(|&axis| axis != from).collect();
-    order.insert(axis_index(ir.op(pack).int("axis")?, rank).or_skip()?, from);
+    order.insert(axis_index(ir.view::<JoinOp>(pack)?.axis, rank).or_skip()?, from);
     let moved = transpose(ir, source, &order)?;
     ir.replace(pack, moved)
 }

@@ -113,7 +113,7 @@ fn keep_dims_of_fully_connected(ir: &mut Rewriter, op: Op, facts: &Facts) -> Mat
 
 /// A computed shape with one size that is not known becomes a constant with a -1.
 fn spell_shape(ir: &mut Rewriter, op: Op, facts: &Facts) -> Match {
-    expect(ir.is(op, &RESHAPE) && ir.constant(ir.operand(op, 1)).is_none())?;
+    expect(ir.is(op, &RESHAPE) && ir.constant(ir.view::<ShapedOp>(op)?.shape).is_none())?;
     let shape: Vec<_> = dims(facts, ir.result(op))?.iter().map(|dim| dim.to_size()).collect();
     expect(can_be_spelled(&shape))?;
     let spelled = ir.make_i32s(&shape)?;

@@ -112,7 +112,11 @@ fn join_fewer_axes(ir: &mut Rewriter, op: Op) -> Match {
 fn multiply_rows(ir: &mut Rewriter, op: Op) -> Match {
     let [input, filter, bias] = ir.inputs(op)?;
     let (&width, rows) = ir.shape(input)?.split_last().or_skip()?;
-    expect(rows.len() >= MAX_DELEGATED_AXES && ir.op(op).bool("keep_num_dims")? && is_float(ir, input))?;
+    expect(
+        rows.len() >= MAX_DELEGATED_AXES
+            && ir.view::<FullyConnectedOp>(op)?.keep_num_dims
+            && is_float(ir, input),
+    )?;
     let (matrix, attrs) = (reshape(ir, input, &[count(rows), width])?, ir.attrs(op).clone());
     let product = ir.build(&FULLY_CONNECTED, &[matrix, filter, bias], attrs)?;
     replace_reshaped(ir, op, product)

@@ -93,7 +93,7 @@ fn fuse_lstm_loop(ir: &mut Rewriter, op: Op) -> Match {
 }
 
 fn is_zeros(ir: &Rewriter, value: Value) -> bool {
-    let filler = ir.producer(value, &FILL).map(|fill| ir.operand(fill, 1));
+    let filler = ir.view_of_producer::<FillOp>(value).map(|fill| fill.value);
     uniform(ir, filler.unwrap_or(value)).is_ok_and(|number| number == 0.0)
 }
 
@@ -163,7 +163,7 @@ impl Loop {
         let is_outside = ir.home_of(steps) != Some(self.body);
         expect(
             previous == ir.arguments(self.body)[cell.hidden]
-                && ir.op(gather).int("axis")? == 0
+                && ir.view::<GatherOp>(gather)?.axis == 0
                 && is_outside
                 && self.counts(ir, time),
         )?;
@@ -265,7 +265,11 @@ fn build(ir: &mut Rewriter, cell: &Cell, weights: &Weights) -> Match<Value> {
     let operands =
         [&[weights.steps][..], &input, &recurrent, &[none; 3], &bias, &[none; 2], &states, &[none; 4]]
             .concat();
-    ir.build(&UNIDIRECTIONAL_SEQUENCE_LSTM, &operands, attrs![ACTIVATION => "TANH", "time_major" => true])
+    ir.build(
+        &UNIDIRECTIONAL_SEQUENCE_LSTM,
+        &operands,
+        attrs![ACTIVATION => Fused::Tanh, "time_major" => true],
+    )
 }
 
 /// The kernel leaves its last output and cell in these tensors, so ops have to fill them anew in every call.

@@ -31,7 +31,7 @@ pub use lstm::{FUSE_LSTM, OUTPUT_RANGE, lstm_step_output};
 pub use optimize::{GELU_REWRITES, OPTIMIZE, Optimize};
 pub use outline::{IF_OUTLINE, WHILE_OUTLINE};
 pub(crate) use outline::{needs_outlining, outline_all, outlined_calls};
-pub use rank::RANK_REDUCTION;
+pub use rank::{RANK_REDUCTION, SQUEEZING};
 pub use requantize::{REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
 pub use runtime_verify::{RUNTIME_VERIFY, RuntimeVerify};
 pub use states::SPLIT_MERGED_OPERANDS;

@@ -8,11 +8,11 @@ use super::support::*;
 
 const MAX_AXES: usize = 4;
 
+/// Fitting a model to a device uses these too.
+pub const SQUEEZING: &[Rewrite] = rewrites![squeeze_operands: [], squeeze_broadcast: [BROADCAST_TO]];
+
 pub static RANK_REDUCTION: Pass = Pass {
-    rewrites: &[
-        IDENTITIES,
-        rewrites![merge_reshapes: [RESHAPE], squeeze_operands: [], squeeze_broadcast: [BROADCAST_TO]],
-    ],
+    rewrites: &[IDENTITIES, rewrites![merge_reshapes: [RESHAPE]], SQUEEZING],
     ..Pass::new("Drop axes of size 1 from ops on more than four axes", |module, config, session| {
         Driver::new(config.rewrites).with_constants(&PSEUDO_CONST).run(module, session)
     })
@@ -61,7 +61,11 @@ fn squeeze_broadcast(ir: &mut Rewriter, op: Op) -> Match {
     expect(is_static(target))?;
     let kept = kept_axes(target.len(), |axis| target[axis] == 1)?;
     let (input, shape) = (squeezed(ir, ir.operand(op, 0), target.len(), &kept)?, permuted(target, &kept));
-    let spelled = ir.make_constant(Tensor::from_i64s(ir.dtype(ir.operand(op, 1))?, &[shape.len()], &shape)?);
+    let spelled = ir.make_constant(Tensor::from_i64s(
+        ir.dtype(ir.view::<ShapedOp>(op)?.shape)?,
+        &[shape.len()],
+        &shape,
+    )?);
     let narrow = rebuild(ir, op, &[input, spelled], &shape)?;
     replace_reshaped(ir, op, narrow)
 }

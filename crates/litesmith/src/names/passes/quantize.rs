@@ -108,7 +108,7 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "Give each output channel of the weights its own scale",
             )
             .into(),
-        Row::new("tfl-adapt-trained-grids", &quant::ADAPT_TRAINED_GRIDS).into(),
+        Row::new("tfl-adapt-trained-grids", &quant::ADAPT_TRAINED_PARAMS).into(),
         Row::new("tfl-apply-recipe", &own::APPLY_RECIPE)
             .option("file", |own| own, "A recipe in TOML, or in litert-quantizer's JSON")
             .into(),
@@ -226,7 +226,7 @@ pub(super) fn all() -> Vec<NamedPass> {
             .option(
                 "qdq-conversion-mode",
                 |own| &mut own.marks,
-                "`Static` takes the grids in the model as complete",
+                "`Static` takes the scales in the model as complete",
             )
             .option(
                 "quantize-allowlist",

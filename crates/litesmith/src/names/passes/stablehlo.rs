@@ -14,7 +14,7 @@ pub(super) fn all() -> Vec<NamedPass> {
         Row::new("hlo-legalize-to-stablehlo", &hlo::FROM_MHLO).into(),
         Row::new("stablehlo-absorb-transposes", &hlo::ABSORB_TRANSPOSES).into(),
         Row::new("stablehlo-custom-call-legalize-composite", &hlo::COMPOSITES_FROM_CALLS).into(),
-        Row::new("stablehlo-expose-grids", &from_hlo::EXPOSE_GRIDS).into(),
+        Row::new("stablehlo-expose-grids", &from_hlo::EXPOSE_PARAMS).into(),
         Row::new("stablehlo-flatten-tuples", &hlo::FLATTEN_TUPLES).into(),
         Row::new("stablehlo-fuse-convolution", &hlo::FUSE_CONVOLUTION).into(),
         Row::new("stablehlo-legalize-quant-to-math", &hlo::UNPACK_QUANTIZED_TYPES).into(),

@@ -26,7 +26,7 @@ enum Layers {
 }
 
 impl Layers {
-    /// The steps that take a planned module to one whose grids are all marked.
+    /// The steps that take a planned module to one whose scales are all marked.
     fn marking(self, repairs: bool) -> Pipeline {
         let mut pipeline = Pipeline::default();
         if self != Self::WeightsOnly {

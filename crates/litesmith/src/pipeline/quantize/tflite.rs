@@ -65,14 +65,14 @@ impl Quantization {
             let ways_out = "add `--calibration samples.npz`, or `--default-ranges=-1,1` to try size and speed; `--quantize dynamic-int8` needs neither";
             return Err(error!("integer activations need samples of the model's inputs").help(ways_out));
         }
-        // Training has already fitted the weights to their grids.
+        // Training has already fitted the weights to their scales.
         let needs = match self.needs(has_ranges) {
             Needs::Repairs if is_trained => Needs::Ranges,
             needs => needs,
         };
         let repairs = needs == Needs::Repairs;
         let mut pipeline = Pipeline::default();
-        pipeline.extend(is_trained.then(|| quant::ADAPT_TRAINED_GRIDS.step()));
+        pipeline.extend(is_trained.then(|| quant::ADAPT_TRAINED_PARAMS.step()));
         pipeline.extend(
             self.opening_steps(mode, needs, if is_trained { Ops::Fixed } else { Ops::MayChange }).steps,
         );

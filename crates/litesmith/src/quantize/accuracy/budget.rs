@@ -177,7 +177,7 @@ impl Search<'_> {
             ops.retain(|op| std::mem::take(&mut is_open[op.index()]));
             ops
         };
-        let set_of = |op: Op| if is_static { quant::sharing_grid(&fused, op) } else { vec![op] };
+        let set_of = |op: Op| if is_static { quant::sharing_params(&fused, op) } else { vec![op] };
         let mut sets: Vec<Vec<Op>> = harms.iter().map(|harm| take(set_of(harm.op))).collect();
         sets.push(take(self.draft.module.all_ops()));
         sets.retain(|set| !set.is_empty());

@@ -8,11 +8,11 @@ use litesmith_ops::{Conv, Padding};
 use litesmith_stablehlo::attrs::CONV;
 use litesmith_stablehlo::meaning::{convolution, dot, inverse};
 use litesmith_stablehlo::ops::*;
-use litesmith_stablehlo::spot::{Spot, is_layer, is_symmetric, sums_grid};
+use litesmith_stablehlo::spot::{Spot, is_layer, is_symmetric, sums_params};
 use litesmith_tensor::{DType, Granularity, Quantization, Tensor};
 use litesmith_tfl::ops as tfl;
 
-use super::{byte_grid, grid_of, quantized_constant};
+use super::{byte_params, params_of, quantized_constant};
 use crate::toolkit::window::pads_as_same;
 
 pub(super) const WEIGHTS: &[Rewrite] = rewrites![transpose_quantized_constant: [TRANSPOSE]];
@@ -21,40 +21,43 @@ pub(super) const LAYERS: &[Rewrite] = rewrites![
     widen_integer_weights: [DOT, DOT_GENERAL, CONVOLUTION],
 ];
 
-/// Stored integers with their grid.
+/// Stored integers with their scale.
 struct Weights(Tensor, Quantization);
 
 impl Weights {
     fn of(ir: &Rewriter, value: Value) -> Match<Self> {
-        let (grid, stored) =
-            (grid_of(ir, value)?, ir.constant(value).or_miss("its weights are not a constant")?);
-        grid.run_length(stored.shape())?;
-        Ok(Self(stored.clone(), grid.clone()))
+        let (params, stored) =
+            (params_of(ir, value)?, ir.constant(value).or_miss("its weights are not a constant")?);
+        params.run_length(stored.shape())?;
+        Ok(Self(stored.clone(), params.clone()))
     }
 
     fn transposed(self, order: &[usize]) -> Match<Self> {
-        let Self(stored, mut grid) = self;
-        if let Granularity::Axis(axis) = &mut grid.granularity {
+        let Self(stored, mut params) = self;
+        if let Granularity::Axis(axis) = &mut params.granularity {
             *axis = inverse(order)[*axis];
         }
-        Ok(Self(data::transpose(&stored, order)?, grid))
+        Ok(Self(data::transpose(&stored, order)?, params))
     }
 
     /// A constant whose type says so if it has no -128, which some kernels rely on.
     fn emit(self, ir: &mut Rewriter) -> Match<Value> {
-        let Self(stored, mut grid) = self;
-        if grid.storage() == DType::I8 && is_symmetric(&grid) && !stored.values::<i8>()?.contains(&i8::MIN) {
-            grid.min = grid.min.max(-127);
+        let Self(stored, mut params) = self;
+        if params.storage() == DType::I8
+            && is_symmetric(&params)
+            && !stored.values::<i8>()?.contains(&i8::MIN)
+        {
+            params.min = params.min.max(-127);
         }
-        quantized_constant(ir, stored, grid)
+        quantized_constant(ir, stored, params)
     }
 }
 
 fn transpose_quantized_constant(ir: &mut Rewriter, op: Op) -> Match {
     verify::shapes(ir.op(op))?;
-    let Weights(stored, grid) =
+    let Weights(stored, params) =
         Weights::of(ir, ir.operand(op, 0))?.transposed(&ir.op(op).sizes("permutation")?)?;
-    let constant = quantized_constant(ir, stored, grid)?;
+    let constant = quantized_constant(ir, stored, params)?;
     ir.replace(op, constant)
 }
 
@@ -69,15 +72,16 @@ struct Layer {
 
 fn lower_integer_layer(ir: &mut Rewriter, core: Op) -> Match {
     let [input, weights] = ir.inputs(core)?;
-    let grids = [byte_grid(ir, input)?, grid_of(ir, weights)?];
+    let operand_params = [byte_params(ir, input)?, params_of(ir, weights)?];
     expect(is_layer(ir, core))?;
     require(
-        grids[1].bits == 8 && grids[1].signed && is_symmetric(grids[1]),
+        operand_params[1].bits == 8 && operand_params[1].signed && is_symmetric(operand_params[1]),
         "its weights are not symmetric int8",
     )?;
-    let sums = sums_grid(ir, core, grids).or_miss("its scales are not those of its output channels")?;
+    let sums =
+        sums_params(ir, core, operand_params).or_miss("its scales are not those of its output channels")?;
     let (mut spot, mut last) = (Spot { core, bias: None, activation: None }, core);
-    if grid_of(ir, ir.result(core))?.bits == 32 {
+    if params_of(ir, ir.result(core))?.bits == 32 {
         spot = Spot::at(ir, core, &|bias| ir.constant(bias).is_some());
         let rounds = |&op: &Op| ir.is(op, &UNIFORM_QUANTIZE);
         last = ir
@@ -85,7 +89,7 @@ fn lower_integer_layer(ir: &mut Rewriter, core: Op) -> Match {
             .filter(rounds)
             .or_miss("its sums are not just rounded to 8 bits")?;
     }
-    byte_grid(ir, ir.result(last))?;
+    byte_params(ir, ir.result(last))?;
     ir.place = Place::Before(last);
     let layer = Layer { spot, input, last, sums };
     let result = match ir.is(core, &CONVOLUTION) {
@@ -166,26 +170,26 @@ impl Layer {
         Ok((ir.build(&tfl::PAD, &[self.input, amounts], Attrs::new())?, "VALID"))
     }
 
-    /// A vector on the grid of the sums. Kernels need one, if only of zeros.
+    /// A vector on the scale of the sums. Kernels need one, if only of zeros.
     fn bias(&self, ir: &mut Rewriter, outputs: usize) -> Match<Value> {
         let granularity = if self.sums.granularity == Granularity::Tensor {
             Granularity::Tensor
         } else {
             Granularity::Axis(0)
         };
-        let grid = Quantization { granularity, ..self.sums.clone() };
+        let params = Quantization { granularity, ..self.sums.clone() };
         let Some(bias) = self.spot.bias else {
-            return quantized_constant(ir, Tensor::full(DType::I32, &[outputs], 0.0)?, grid);
+            return quantized_constant(ir, Tensor::full(DType::I32, &[outputs], 0.0)?, params);
         };
         let Weights(stored, own) = Weights::of(ir, bias.source)?;
         require(stored.len() == outputs, "its bias is not one number for each channel")?;
         let stored = match stored.dtype() == DType::I32
-            && (&own.scales, &own.zero_points) == (&grid.scales, &grid.zero_points)
+            && (&own.scales, &own.zero_points) == (&params.scales, &params.zero_points)
         {
             true => stored.reshaped(&[outputs])?,
-            false => grid.quantize(&own.dequantize(&stored)?.reshaped(&[outputs])?)?,
+            false => params.quantize(&own.dequantize(&stored)?.reshaped(&[outputs])?)?,
         };
-        quantized_constant(ir, stored, grid)
+        quantized_constant(ir, stored, params)
     }
 
     fn emit(&self, ir: &mut Rewriter, def: &'static OpDef, operands: &[Value], attrs: Attrs) -> Match<Value> {
@@ -237,7 +241,7 @@ impl Kernel {
 /// layer(float x, quantized w)  =>  layer(x, dequantize(w)), with a kernel that needs no transpose afterwards
 fn widen_integer_weights(ir: &mut Rewriter, core: Op) -> Match {
     let [input, mut weights] = ir.inputs(core)?;
-    grid_of(ir, weights)?;
+    params_of(ir, weights)?;
     expect(ir.ty(input).dtype() == Some(DType::F32) && is_layer(ir, core))?;
     let mut attrs = ir.attrs(core).clone();
     if ir.is(core, &CONVOLUTION)

@@ -9,7 +9,7 @@ use litesmith_tfl::ops as tfl;
 
 use super::{is_activation, is_quantized_hlo};
 
-pub static EXPOSE_GRIDS: Pass = Pass::new(
+pub static EXPOSE_PARAMS: Pass = Pass::new(
     "Compute 32-bit sums and reductions in float, and give quantized weights a float form to be rounded from",
     run,
 );
@@ -23,18 +23,18 @@ fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
     }
     for op in module.all_ops() {
         if let &[result] = module.results(op)
-            && let Some(grid) = module.ty(result).quantization()
+            && let Some(params) = module.ty(result).quantization()
         {
             match module.constant(result).cloned() {
-                Some(stored) => expose_constant(module, op, stored, grid)?,
-                None if grid.bits > 16 && stays_inside(module, result) => set_real(module, result),
-                None if grid.bits > 16
+                Some(stored) => expose_constant(module, op, stored, params)?,
+                None if params.bits > 16 && stays_inside(module, result) => set_real(module, result),
+                None if params.bits > 16
                     && module.def(op).dialect() == "stablehlo"
                     && module.def(op).meaning.is_some() =>
                 {
                     let error = module.op(op).error(format!(
                         "hands on quantized values of {} bits, which LiteRT cannot round to",
-                        grid.bits
+                        params.bits
                     ));
                     return Err(error.help("quantize them to 8 or 16 bits, or dequantize them, first"));
                 }
@@ -74,7 +74,7 @@ fn drop_idle_conversion(module: &mut Module, op: Op) {
 }
 
 /// Transposes and reshapes pass through a rounded float constant, and so reach the weights. A bias is just float.
-fn expose_constant(module: &mut Module, op: Op, stored: Tensor, grid: &'static Quantization) -> Result<()> {
+fn expose_constant(module: &mut Module, op: Op, stored: Tensor, params: &'static Quantization) -> Result<()> {
     let (value, ty) = (module.result(op), module.ty(module.result(op)));
     let computes_in_float = |user: Op| {
         module.is(user, &tfl::DEQUANTIZE)
@@ -83,17 +83,17 @@ fn expose_constant(module: &mut Module, op: Op, stored: Tensor, grid: &'static Q
     let uses = Vec::from_iter(module.uses(value).filter(|used| computes_in_float(used.op)));
     if uses.is_empty()
         || module.starts_state(op)
-        || grid.run_length(stored.shape()).is_err()
-        || !is_activation(grid) && grid.bits <= 16
+        || params.run_length(stored.shape()).is_err()
+        || !is_activation(params) && params.bits <= 16
     {
         return Ok(());
     }
     let real = Tensor::deferred(DType::F32, stored.shape(), vec![stored.clone()], |stored| {
-        grid.dequantize(&stored[0])
+        params.dequantize(&stored[0])
     })?;
     let ir = &mut builder(module, op, Place::Before);
     let mut exposed = ir.make_constant(real);
-    if grid.bits <= 16 {
+    if params.bits <= 16 {
         exposed = add(ir, &tfl::QUANTIZE, &[exposed], attrs!["qtype" => ty], ty);
     }
     uses.into_iter().for_each(|used| module.set_operand(used.op, used.index(), exposed));
@@ -128,15 +128,15 @@ fn reduce_in_float(module: &mut Module, op: Op) -> Result<()> {
 
 /// The least level starts a maximum as minus infinity would, which is what LiteRT's pool starts from.
 fn real_operand(ir: &mut Rewriter, value: Value, starts_maximum: bool) -> Result<Value> {
-    let Some(grid) = ir.ty(value).quantization() else { return Ok(value) };
+    let Some(params) = ir.ty(value).quantization() else { return Ok(value) };
     let Some(stored) = ir.constant(value).filter(|data| data.rank() == 0).cloned() else {
         let ty = ir.ty(value).with_element(DType::F32);
         return Ok(add(ir, &UNIFORM_DEQUANTIZE, &[value], Attrs::new(), ty));
     };
-    let is_least = stored.reinterpreted(grid.storage(), &[])?.to_i64()? == grid.min;
+    let is_least = stored.reinterpreted(params.storage(), &[])?.to_i64()? == params.min;
     Ok(ir.make_constant(if starts_maximum && is_least {
         Tensor::scalar(f32::NEG_INFINITY)
     } else {
-        grid.dequantize(&stored)?
+        params.dequantize(&stored)?
     }))
 }

@@ -6,11 +6,11 @@ use litesmith_stablehlo::spot::moves_values;
 use litesmith_tensor::{DType, Granularity, Quantization};
 use litesmith_tfl::ops::*;
 
-use super::{grid_of, is_activation, quantized_constant};
+use super::{is_activation, params_of, quantized_constant};
 use crate::stablehlo::LOWERINGS;
 
 pub(super) const MOVERS: &[Rewrite] = rewrites![lower_quantized_mover: []];
-pub(super) const ON_ONE_GRID: &[Rewrite] = rewrites![move_stored_values: [QUANTIZE]];
+pub(super) const WITH_SHARED_PARAMS: &[Rewrite] = rewrites![move_stored_values: [QUANTIZE]];
 
 const KEEP_VALUES: [&OpDef; 15] = [
     &BROADCAST_TO,
@@ -35,32 +35,32 @@ const LONGEST_CHAIN: usize = 8;
 
 fn lower_quantized_mover(ir: &mut Rewriter, op: Op) -> Match {
     expect(moves_values(ir, op) && ir.regions(op).is_empty())?;
-    let grid = grid_of(ir, ir.result(op))?;
+    let params = params_of(ir, ir.result(op))?;
     require(
-        is_activation(grid) && grid.granularity == Granularity::Tensor,
+        is_activation(params) && params.granularity == Granularity::Tensor,
         "its result is not an activation with one scale",
     )?;
     let lowering = LOWERINGS.iter().find(|rewrite| rewrite.roots.contains(&ir.def(op)));
     (lowering.or_skip()?.apply)(ir, op)
 }
 
-/// quantize(move(dequantize(x)))  =>  move(x), on one grid
+/// quantize(move(dequantize(x)))  =>  move(x), on one scale
 fn move_stored_values(ir: &mut Rewriter, op: Op) -> Match {
-    let ([real], grid) = (ir.inputs(op)?, grid_of(ir, ir.result(op))?);
-    expect(grid.granularity == Granularity::Tensor && ir.constant(real).is_none())?;
-    let stored = on_grid(ir, real, grid, LONGEST_CHAIN)?;
+    let ([real], params) = (ir.inputs(op)?, params_of(ir, ir.result(op))?);
+    expect(params.granularity == Granularity::Tensor && ir.constant(real).is_none())?;
+    let stored = rounded(ir, real, params, LONGEST_CHAIN)?;
     ir.replace(op, stored)
 }
 
-fn on_grid(ir: &mut Rewriter, real: Value, grid: &Quantization, steps: usize) -> Match<Value> {
+fn rounded(ir: &mut Rewriter, real: Value, params: &Quantization, steps: usize) -> Match<Value> {
     let op = ir.defining_op(real).or_skip()?;
     if ir.is(op, &DEQUANTIZE) {
         return Some(ir.operand(op, 0))
-            .filter(|&stored| ir.ty(stored).quantization() == Some(grid))
-            .or_miss("the grids differ");
+            .filter(|&stored| ir.ty(stored).quantization() == Some(params))
+            .or_miss("the scales differ");
     }
     if let Ok(data) = ir.tensor(real) {
-        return quantized_constant(ir, grid.quantize(&data)?, grid.clone());
+        return quantized_constant(ir, params.quantize(&data)?, params.clone());
     }
     if steps == 0 || !KEEP_VALUES.contains(&ir.def(op)) || !ir.has_one_use(real) {
         return Err(Miss::OTHER_PATTERN);
@@ -68,9 +68,9 @@ fn on_grid(ir: &mut Rewriter, real: Value, grid: &Quantization, steps: usize) ->
     let mut operands = ir.operands(op).to_vec();
     for operand in &mut operands {
         if ir.ty(*operand).dtype() == Some(DType::F32) {
-            *operand = on_grid(ir, *operand, grid, steps - 1)?;
+            *operand = rounded(ir, *operand, params, steps - 1)?;
         }
     }
     let (def, attrs, ty) = (ir.def(op), ir.attrs(op).clone(), ir.ty(real));
-    ir.build_as(def, &operands, attrs, ty.with_element(Type::quantized(grid.clone())))
+    ir.build_as(def, &operands, attrs, ty.with_element(Type::quantized(params.clone())))
 }

@@ -1,7 +1,8 @@
 //! Folding the constant factors and terms that follow a layer into its weights and one bias.
 
-use litesmith_ir::{Meaning, Module, Op, Place, Result, Value};
+use litesmith_ir::{Module, Op, Place, Result, Value};
 use litesmith_ops::BinaryFn;
+use litesmith_ops::folding::ChannelOp;
 use litesmith_tensor::{DType, Tensor};
 
 use super::weights;
@@ -9,44 +10,33 @@ use crate::builder::{apply_along, builder, spread};
 use crate::ops::{ADD, DIVIDE, DYNAMIC_BROADCAST_IN_DIM, MAXIMUM, MULTIPLY, SUBTRACT};
 use crate::spot::{Channels, broadcast_of, only_reader, other_operand};
 
-/// `scale * x + shift` for each channel.
-#[derive(Clone)]
-struct Affine {
-    scale: Vec<f64>,
-    shift: Vec<f64>,
-}
-
 /// (layer(x, w) + a) * b + c  =>  layer(x, w * b) + (a * b + c)
 pub(super) fn fold_into_layer(module: &mut Module, core: Op) -> Result<()> {
-    let Some((data, channels)) = weights(module, module.operand(core, 1)).zip(Channels::of(module, core))
+    let Some((mut data, channels)) = weights(module, module.operand(core, 1)).zip(Channels::of(module, core))
     else {
         return Ok(());
     };
     // Scaling would make a second copy of shared weights.
     let may_scale = module.has_one_use(module.operand(core, 1));
-    let mut total = Affine { scale: vec![1.0; channels.count], shift: vec![0.0; channels.count] };
     let (sums, mut chain) = (module.result(core), Vec::new());
-    let mut last = sums;
+    let (mut last, mut bias, mut is_scaled) = (sums, None, false);
     while let Some(op) = only_reader(module, last)
-        && (may_scale || module.is(op, &ADD) || module.is(op, &SUBTRACT))
-        && let Some(next) = total.then(module, op, last, channels)
+        && let Some(step) = channel_op(module, op, last, channels)
+        && (may_scale || !step.changes_weights())
+        && let Ok(scaled) = step.fold_into_weights(&data, channels.of_weights)
     {
-        (total, last) = (next, module.result(op));
+        data = scaled;
+        bias = Some(step.fold_into_bias(bias.as_ref(), channels.count)?);
+        is_scaled |= step.changes_weights();
+        last = module.result(op);
         chain.push(op);
     }
-    if total.scale.iter().any(|&factor| factor != 1.0) {
-        let mut shape = vec![1; data.rank()];
-        shape[channels.of_weights] = channels.count;
-        let factors = Tensor::from_f64s(DType::F32, &shape, &total.scale)?;
-        let scaled = BinaryFn::Mul.eval(&[data, factors])?.swap_remove(0);
-        let constant = builder(module, core, Place::Before).make_constant(scaled);
+    if is_scaled {
+        let constant = builder(module, core, Place::Before).make_constant(data);
         module.set_operand(core, 1, constant);
     }
-    if !chain.is_empty() {
-        let (users, bias) = (
-            Vec::from_iter(module.uses(sums)),
-            Tensor::from_f64s(DType::F32, &[channels.count], &total.shift)?,
-        );
+    if let Some(bias) = bias {
+        let users = Vec::from_iter(module.uses(sums));
         let biased =
             apply_along(&mut builder(module, core, Place::After), &ADD, sums, bias, &[channels.of_result]);
         users.into_iter().for_each(|used| module.set_operand(used.op, used.index(), biased));
@@ -57,25 +47,20 @@ pub(super) fn fold_into_layer(module: &mut Module, core: Op) -> Result<()> {
     Ok(())
 }
 
-impl Affine {
-    /// With `op` applied to its result, which is `value`.
-    fn then(&self, module: &Module, op: Op, value: Value, channels: Channels) -> Option<Self> {
-        let (def, is_first) = (module.def(op), module.operand(op, 0) == value);
-        let step: fn(f64, f64, f64) -> (f64, f64) = match def {
-            _ if def == &ADD => |scale, shift, term| (scale, shift + term),
-            _ if def == &SUBTRACT && is_first => |scale, shift, term| (scale, shift - term),
-            _ if def == &MULTIPLY => |scale, shift, factor| (scale * factor, shift * factor),
-            _ if def == &DIVIDE && is_first => |scale, shift, divisor| (scale / divisor, shift / divisor),
-            _ => return None,
-        };
-        let numbers = for_each_channel(module, other_operand(module, op, value)?, channels)?;
-        let (scale, shift): (Vec<f64>, Vec<f64>) = numbers
-            .into_iter()
-            .enumerate()
-            .map(|(at, number)| step(self.scale[at], self.shift[at], number))
-            .unzip();
-        scale.iter().chain(&shift).all(|&number| (number as f32).is_finite()).then_some(Self { scale, shift })
-    }
+/// What `op` does to the channels of `value`.
+fn channel_op(module: &Module, op: Op, value: Value, channels: Channels) -> Option<ChannelOp> {
+    let is_first = module.operand(op, 0) == value;
+    let function = match module.def(op) {
+        def if def == &ADD => BinaryFn::Add,
+        def if def == &MULTIPLY => BinaryFn::Mul,
+        def if def == &SUBTRACT && is_first => BinaryFn::Sub,
+        def if def == &DIVIDE && is_first => BinaryFn::Div,
+        _ => return None,
+    };
+    let numbers = for_each_channel(module, other_operand(module, op, value)?, channels)?;
+    // A bias has to fit in integers later.
+    numbers.iter().all(|number| number.is_finite()).then_some(())?;
+    ChannelOp::new(function, Tensor::from_f64s(DType::F32, &[channels.count], &numbers).ok()?).ok()
 }
 
 /// The numbers of a constant, broadcast or not, that varies only from channel to channel.

@@ -11,27 +11,29 @@ use crate::attrs::{ints, sizes};
 use crate::builder::{add, apply, apply_along, convert, spread};
 use crate::meaning::{Gather, convolution, dot};
 use crate::ops::*;
-use crate::spot::{Channels, is_symmetric, sums_grid};
+use crate::spot::{Channels, is_symmetric, sums_params};
 
 impl Unpacker<'_> {
-    /// Returns whether both operands have grids that let their products be summed as integers.
+    /// Returns whether both operands have scales that let their products be summed as integers.
     pub(super) fn integer_layer(&mut self, op: Op) -> Result<bool> {
         let [input, weights] = [0, 1].map(|index| self.module.operand(op, index));
-        let bytes = |value| self.grid(value).filter(|grid| grid.bits <= 8);
-        let Some(grids) = bytes(input).zip(bytes(weights)).map(<[_; 2]>::from) else { return Ok(false) };
-        let Some(exact) = sums_grid(self.module, op, grids) else { return Ok(false) };
+        let bytes = |value| self.params(value).filter(|params| params.bits <= 8);
+        let Some(operand_params) = bytes(input).zip(bytes(weights)).map(<[_; 2]>::from) else {
+            return Ok(false);
+        };
+        let Some(exact) = sums_params(self.module, op, operand_params) else { return Ok(false) };
         let result = self.module.result(op);
         let (wanted, real) =
-            (self.grid(result), self.declared.get(&result).map(|&element| expressed(element)));
+            (self.params(result), self.declared.get(&result).map(|&element| expressed(element)));
         let ir = &mut self.before(op);
-        let mut value = match channel_totals(ir, op, grids)? {
-            Some((totals, axis)) => sums_of_bytes(ir, op, grids[0].zero_points[0], &totals, axis)?,
-            None => sums_of_differences(ir, op, grids)?,
+        let mut value = match channel_totals(ir, op, operand_params)? {
+            Some((totals, axis)) => sums_of_bytes(ir, op, operand_params[0].zero_points[0], &totals, axis)?,
+            None => sums_of_differences(ir, op, operand_params)?,
         };
         if wanted != Some(&exact) {
             let element = real.unwrap_or(ir.ty(result).element());
             value = dequantize(ir, value, &exact, element)?;
-            value = wanted.map_or(Ok(value), |grid| quantize(ir, value, grid))?;
+            value = wanted.map_or(Ok(value), |params| quantize(ir, value, params))?;
         }
         self.replace(op, value);
         Ok(true)
@@ -41,35 +43,35 @@ impl Unpacker<'_> {
     pub(super) fn gather_stored_rows(&mut self, op: Op) -> Result<bool> {
         let Some(&table) = self.tables.get(&self.module.operand(op, 0)) else { return Ok(false) };
         let (indices, ty) = (self.module.operand(op, 1), self.module.ty(self.module.result(op)));
-        let Some((grid, shape)) =
-            self.grid(table).zip(ty.shape()).filter(|_| verify::shapes(self.module.op(op)).is_ok())
+        let Some((params, shape)) =
+            self.params(table).zip(ty.shape()).filter(|_| verify::shapes(self.module.op(op)).is_ok())
         else {
             return Ok(false);
         };
         let Gather(indexing) = Gather::of(self.module.op(op))?;
         let has_rows = |axis| {
-            is_symmetric(grid)
+            is_symmetric(params)
                 && indexing.batch_axes.is_empty()
                 && indexing.collapsed == [axis]
                 && indexing.indexed == [axis]
         };
-        let axis = match grid.granularity {
+        let axis = match params.granularity {
             Granularity::Tensor => None,
             Granularity::Axis(axis) if has_rows(axis) && ty.dtype() == Some(DType::F32) => Some(axis),
             _ => return Ok(false),
         };
         let (attrs, ir) = (self.module.attrs(op).clone(), &mut self.before(op));
-        let stored = add(ir, &GATHER, &[table, indices], attrs.clone(), ty.with_element(grid.storage()));
+        let stored = add(ir, &GATHER, &[table, indices], attrs.clone(), ty.with_element(params.storage()));
         let Some(axis) = axis else {
-            let real = dequantize(ir, stored, grid, ty.element())?;
+            let real = dequantize(ir, stored, params, ty.element())?;
             self.replace(op, real);
             return Ok(true);
         };
         let (ones, mut shape) = (vec![1; ir.ty(table).rank().unwrap_or(0)], shape.to_vec());
         let mut column = ones.clone();
-        column[axis] = grid.scales.len();
+        column[axis] = params.scales.len();
         indexing.window_axes.iter().for_each(|&own| shape[own] = 1);
-        let scales = ir.make_constant(Tensor::from_f64s(DType::F32, &column, &grid.scales)?);
+        let scales = ir.make_constant(Tensor::from_f64s(DType::F32, &column, &params.scales)?);
         let scales = add(
             ir,
             &GATHER,
@@ -144,12 +146,14 @@ fn padded(ir: &mut Rewriter, op: Op, zero: i64) -> Result<Value> {
     Ok(add(ir, &PAD, &[input, filler], attrs, ty.with_shape(&shape)))
 }
 
-fn sums_of_differences(ir: &mut Rewriter, op: Op, grids: [&Quantization; 2]) -> Result<Value> {
+fn sums_of_differences(ir: &mut Rewriter, op: Op, operand_params: [&Quantization; 2]) -> Result<Value> {
     let mut operands = [0, 1].map(|index| ir.operand(op, index));
-    if !grids.into_iter().all(is_symmetric) || grids[0].storage() != grids[1].storage() {
-        for (operand, grid) in operands.iter_mut().zip(grids) {
+    if !operand_params.into_iter().all(is_symmetric)
+        || operand_params[0].storage() != operand_params[1].storage()
+    {
+        for (operand, params) in operands.iter_mut().zip(operand_params) {
             let wide = convert(ir, *operand, DType::I32);
-            *operand = shift(ir, &SUBTRACT, wide, grid)?;
+            *operand = shift(ir, &SUBTRACT, wide, params)?;
         }
     }
     let attrs = ir.attrs(op).clone();

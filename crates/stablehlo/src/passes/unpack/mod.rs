@@ -34,7 +34,7 @@ fn stored(ty: Type) -> Type {
         (TypeKind::Tuple(parts), _) => {
             Type::new(TypeKind::Tuple(parts.iter().copied().map(stored).collect()))
         }
-        (_, Some(grid)) => ty.with_element(grid.storage()),
+        (_, Some(params)) => ty.with_element(params.storage()),
         _ => ty,
     }
 }
@@ -64,11 +64,11 @@ impl Unpacker<'_> {
     fn retype(&mut self, op: Op) -> Result<()> {
         for value in Vec::from_iter(self.module.defined_by(op)) {
             let ty = self.module.ty(value);
-            if let Some(grid) = ty.quantization() {
+            if let Some(params) = ty.quantization() {
                 let size = |axis: usize| ty.shape()?.get(axis).copied();
-                let fits = match grid.granularity {
+                let fits = match params.granularity {
                     Granularity::Tensor => ty.rank().is_some(),
-                    Granularity::Axis(axis) => size(axis) == Some(grid.scales.len() as i64),
+                    Granularity::Axis(axis) => size(axis) == Some(params.scales.len() as i64),
                     Granularity::Blocks(_) => false,
                 };
                 ensure!(
@@ -87,7 +87,7 @@ impl Unpacker<'_> {
         self.module.operands(op).iter().chain(self.module.results(op)).copied()
     }
 
-    fn grid(&self, value: Value) -> Option<&'static Quantization> {
+    fn params(&self, value: Value) -> Option<&'static Quantization> {
         self.declared.get(&value)?.quantization()
     }
 
@@ -116,26 +116,26 @@ impl Unpacker<'_> {
             || def.callee.is_some()
             || def.has(TERMINATOR)
             || [&OPTIMIZATION_BARRIER, &GET_DIMENSION_SIZE, &shape::SHAPE_OF].contains(&def);
-        let grids: Vec<&Quantization> = self.values(op).filter_map(|value| self.grid(value)).collect();
-        let Some(&first) = grids.first().filter(|_| !only_passes_on) else { return true };
+        let all_params: Vec<&Quantization> = self.values(op).filter_map(|value| self.params(value)).collect();
+        let Some(&first) = all_params.first().filter(|_| !only_passes_on) else { return true };
         let has_floats =
             self.values(op).any(|value| module.ty(value).dtype().is_some_and(|dtype| dtype.is_float()));
         let has_same_steps =
-            |grid: &&Quantization| grid.scales == first.scales && grid.zero_points == first.zero_points;
-        let has_one_grid = !has_floats && grids.iter().all(|&grid| grid == first);
+            |params: &&Quantization| params.scales == first.scales && params.zero_points == first.zero_points;
+        let has_shared_params = !has_floats && all_params.iter().all(|&params| params == first);
         match def {
             _ if !module.regions(op).is_empty() => true,
             // Sums have room to spare.
-            _ if def == &ADD => has_one_grid && first.bits == 32 && is_symmetric(first),
+            _ if def == &ADD => has_shared_params && first.bits == 32 && is_symmetric(first),
             _ if def == &TRANSPOSE
                 || module.results(op).first().is_some_and(|&own| broadcast_of(module, own).is_some()) =>
             {
                 !has_floats
-                    && grids.iter().all(has_same_steps)
-                    && grids.iter().all(|grid| grid.storage() == first.storage())
+                    && all_params.iter().all(has_same_steps)
+                    && all_params.iter().all(|params| params.storage() == first.storage())
             }
             _ => {
-                has_one_grid
+                has_shared_params
                     && first.granularity == Granularity::Tensor
                     && (moves_values(module, op) || def == &MAXIMUM || def == &MINIMUM)
             }
@@ -145,10 +145,10 @@ impl Unpacker<'_> {
     fn conversion(&mut self, op: Op) -> Result<()> {
         let (operand, result) = (self.module.operand(op, 0), self.module.result(op));
         let mut value = operand;
-        if self.grid(operand) != self.grid(result) {
+        if self.params(operand) != self.params(result) {
             value = self.real(operand, op)?;
-            match self.grid(result) {
-                Some(grid) => value = quantize(&mut self.before(op), value, grid)?,
+            match self.params(result) {
+                Some(params) => value = quantize(&mut self.before(op), value, params)?,
                 None if self.module.constant(operand).is_some() => _ = self.tables.insert(value, operand),
                 None => {}
             }
@@ -164,12 +164,12 @@ impl Unpacker<'_> {
             self.module.set_operand(op, index, real);
         }
         for result in self.module.results(op).to_vec() {
-            let Some((grid, element)) = self.grid(result).zip(self.declared.remove(&result)) else {
+            let Some((params, element)) = self.params(result).zip(self.declared.remove(&result)) else {
                 continue;
             };
             let uses = Vec::from_iter(self.module.uses(result));
             self.module.set_type(result, self.module.ty(result).with_element(expressed(element)));
-            let stored = quantize(&mut builder(self.module, op, Place::After), result, grid)?;
+            let stored = quantize(&mut builder(self.module, op, Place::After), result, params)?;
             uses.into_iter().for_each(|used| self.module.set_operand(used.op, used.index(), stored));
             self.declared.insert(stored, element);
         }
@@ -178,10 +178,10 @@ impl Unpacker<'_> {
 
     /// The real numbers of `value`, worked out in front of `user`.
     fn real(&mut self, value: Value, user: Op) -> Result<Value> {
-        let Some((grid, &element)) = self.grid(value).zip(self.declared.get(&value)) else {
+        let Some((params, &element)) = self.params(value).zip(self.declared.get(&value)) else {
             return Ok(value);
         };
-        dequantize(&mut self.before(user), value, grid, expressed(element))
+        dequantize(&mut self.before(user), value, params, expressed(element))
     }
 
     fn before(&mut self, op: Op) -> Rewriter<'_> {

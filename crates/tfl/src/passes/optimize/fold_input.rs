@@ -52,7 +52,7 @@ fn fold_input_shift(ir: &mut Rewriter, layer: Op) -> Match {
     let (def, mut window) = (ir.def(layer), sizes(ir.shape(filter)?)?);
     *window.first_mut().or_skip()? = 1;
     if *def != FULLY_CONNECTED {
-        require(ir.op(layer).str("padding")? == "VALID", "the padding would not be shifted")?;
+        require(ir.view::<ConvOp>(layer)?.padding == Padding::Valid, "the padding would not be shifted")?;
         *window.last_mut().or_skip()? = *sizes(ir.shape(source)?.get(3..).or_skip()?)?.first().or_skip()?;
     }
     let zeros = Tensor::full(addend.dtype(), &window, 0.0)?;

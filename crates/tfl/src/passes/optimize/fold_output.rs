@@ -1,6 +1,8 @@
 //! Folding what follows a layer into its weights and bias: batch norm, bias and scale.
 
 use litesmith_ir::TypeKind;
+use litesmith_ops::Binary;
+use litesmith_ops::folding::ChannelOp;
 use litesmith_tensor::{Granularity, Quantization};
 
 use crate::passes::support::*;
@@ -11,13 +13,14 @@ pub static REWRITES: &[Rewrite] = rewrites![
     move_constant_op_to_layer: [ADD, SUB, MUL, DIV],
 ];
 
-/// The layer in front of `op`, and the op's constant as a scalar or a vector of that layer's channels.
-fn layer_and_constant(ir: &Rewriter, op: Op) -> Match<(Linear, Tensor)> {
+/// The layer in front of `op`, and what the op does to that layer's channels.
+fn layer_and_channel_op(ir: &Rewriter, op: Op) -> Match<(Linear, ChannelOp)> {
     let (value, constant) = with_constant(ir, op)?;
     let linear = Linear::open_at(ir, value)?;
     let vector = per_channel(ir, constant)?;
     require(vector.len() == 1 || vector.len() == linear.channels(ir)?, "the constant widens the result")?;
-    Ok((linear, vector))
+    let Binary { function, .. } = ir.op(op).means().or_skip()?;
+    Ok((linear, ChannelOp::new(function, vector)?))
 }
 
 /// Makes the layer do the work of `op`, with these new operands. A constant of higher rank leaves a reshape.
@@ -38,101 +41,68 @@ fn absorb(ir: &mut Rewriter, op: Op, linear: Linear, changes: &[(usize, Value)])
 
 /// conv(x, w, b) + c  =>  conv(x, w, b + c)
 fn fold_add_into_bias(ir: &mut Rewriter, op: Op) -> Match {
-    let (linear, addend) = layer_and_constant(ir, op)?;
-    let zeros = Tensor::full(addend.dtype(), &[linear.channels(ir)?], 0.0)?;
-    let (def, bias) = (ir.def(op), linear.constant_bias(ir)?.unwrap_or(zeros));
+    let (linear, shift) = layer_and_channel_op(ir, op)?;
+    let bias = shift.fold_into_bias(linear.constant_bias(ir)?.as_ref(), linear.channels(ir)?)?;
     ir.place = Place::Before(linear.op);
-    let bias = compute(ir, def, &bias, &addend)?;
     let bias = ir.make_constant(bias);
     absorb(ir, op, linear, &[(linear.bias, bias)])
 }
 
 /// conv(x, w, b) * c  =>  conv(x, w * c, b * c)
 fn fold_scale_into_weights(ir: &mut Rewriter, op: Op) -> Match {
-    let (linear, scale) = layer_and_constant(ir, op)?;
-    let def = ir.def(op);
-    let factors: Vec<_> =
-        scale.to_f64s()?.into_iter().map(|value| if *def == DIV { 1.0 / value } else { value }).collect();
-    require(factors.iter().all(|&factor| (factor as f32).is_finite()), "a factor is not finite")?;
+    let (linear, scale) = layer_and_channel_op(ir, op)?;
     ir.place = Place::Before(linear.op);
     let filter = ir.operand(linear.op, FILTER);
-    let scaling = Scaling { def, scale: &scale, factors: &factors };
-    let filter = match ir.constant(filter) {
-        Some(_) => scaling.of_constant(ir, &linear.own_filter(ir)?, linear.output_axis)?,
-        None => scaling.of_fake_quantized(ir, filter, linear.output_axis)?,
+    let filter = if ir.constant(filter).is_some() {
+        let scaled = scale.fold_into_weights(&linear.own_filter(ir)?, linear.output_axis)?;
+        ir.make_constant(scaled)
+    } else if let Ok((source, order)) = transposed_from(ir, filter) {
+        let scaled = scale_trained_weights(ir, &scale, source, *order.get(linear.output_axis).or_skip()?)?;
+        transpose(ir, scaled, &order)?
+    } else {
+        scale_trained_weights(ir, &scale, filter, linear.output_axis)?
     };
     let mut changes = vec![(FILTER, filter)];
     if let Some(bias) = linear.constant_bias(ir)? {
-        changes.push((linear.bias, scaling.of_constant(ir, &bias, 0)?));
+        let scaled = scale.fold_into_bias(Some(&bias), bias.len())?;
+        changes.push((linear.bias, ir.make_constant(scaled)));
     }
     absorb(ir, op, linear, &changes)
 }
 
-/// Multiplying or dividing by `scale`, which is multiplying by `factors`.
-struct Scaling<'a> {
-    def: &'static OpDef,
-    scale: &'a Tensor,
-    factors: &'a [f64],
+/// For weights that were trained quantized: scaling their steps alike keeps the stored integers.
+fn scale_trained_weights(ir: &mut Rewriter, scale: &ChannelOp, filter: Value, axis: usize) -> Match<Value> {
+    let not_constant = |_| Miss::because("the weights are not a float constant");
+    let stored = ir.operand(ir.producer(filter, &DEQUANTIZE).map_err(not_constant)?, 0);
+    let quantize = ir.producer(stored, &QUANTIZE).map_err(not_constant)?;
+    let weights = ir.tensor(ir.operand(quantize, 0)).map_err(not_constant)?;
+    require(ir.has_one_use(filter), "other layers share the weights")?;
+    let TypeKind::Quantized { parameters, expressed } = ir.ty(stored).element().kind() else {
+        return Err(Miss::OTHER_PATTERN);
+    };
+    let parameters = scaled_parameters(parameters, &scale.factors()?, axis)?;
+    let ty = ir.ty(stored).with_element(Type::new(TypeKind::Quantized { parameters, expressed: *expressed }));
+    let float = ir.ty(filter);
+    let scaled = ir.make_constant(scale.fold_into_weights(&weights, axis)?);
+    let stored = ir.build_as(&QUANTIZE, &[scaled], attrs!["qtype" => ty], ty)?;
+    ir.build_as(&DEQUANTIZE, &[stored], attrs![], float)
 }
 
-impl Scaling<'_> {
-    fn of_constant(&self, ir: &mut Rewriter, weights: &Tensor, axis: usize) -> Match<Value> {
-        expect(weights.shape().get(axis).is_some_and(|size| [1, *size].contains(&self.scale.len())))?;
-        let mut shape = vec![1; weights.rank() - axis];
-        shape[0] = self.scale.len();
-        let scaled = compute(ir, self.def, weights, &self.scale.reshaped(&shape)?)?;
-        Ok(ir.make_constant(scaled))
+fn scaled_parameters(old: &Quantization, factors: &[f64], axis: usize) -> Match<Quantization> {
+    let is_centred = old.zero_points.iter().all(|&zero| zero == 0);
+    let keeps_levels = |&factor: &f64| factor > 0.0 || (factor < 0.0 && is_centred && old.min == -old.max);
+    require(factors.iter().all(keeps_levels), "a factor would change the quantized weights")?;
+    let mut new = old.clone();
+    if factors.iter().any(|&factor| factor != factors[0]) {
+        let suits = old.granularity == Granularity::Axis(axis)
+            || (old.granularity == Granularity::Tensor && old.signed && is_centred);
+        require(suits, "the weights cannot have a scale for each channel")?;
+        new.granularity = Granularity::Axis(axis);
+        new.scales.resize(factors.len(), old.scales[0]);
+        new.zero_points.resize(factors.len(), old.zero_points[0]);
     }
-
-    /// For weights that were trained quantized: scaling their steps alike keeps the stored integers.
-    fn of_fake_quantized(&self, ir: &mut Rewriter, filter: Value, axis: usize) -> Match<Value> {
-        if let Ok((source, order)) = transposed_from(ir, filter) {
-            let scaled = self.of_dequantized(ir, source, *order.get(axis).or_skip()?)?;
-            return transpose(ir, scaled, &order);
-        }
-        self.of_dequantized(ir, filter, axis)
-    }
-
-    fn of_dequantized(&self, ir: &mut Rewriter, filter: Value, axis: usize) -> Match<Value> {
-        let not_constant = |_| Miss::because("the weights are not a float constant");
-        let stored = ir.operand(ir.producer(filter, &DEQUANTIZE).map_err(not_constant)?, 0);
-        let weights = ir
-            .tensor(ir.operand(ir.producer(stored, &QUANTIZE).map_err(not_constant)?, 0))
-            .map_err(not_constant)?;
-        require(ir.has_one_use(filter), "other layers share the weights")?;
-        let TypeKind::Quantized { parameters, expressed } = ir.ty(stored).element().kind() else {
-            return Err(Miss::OTHER_PATTERN);
-        };
-        let element = Type::new(TypeKind::Quantized {
-            parameters: self.of_parameters(parameters, axis)?,
-            expressed: *expressed,
-        });
-        let (scaled, ty, float) =
-            (self.of_constant(ir, &weights, axis)?, ir.ty(stored).with_element(element), ir.ty(filter));
-        let stored = ir.build_as(&QUANTIZE, &[scaled], attrs!["qtype" => ty], ty)?;
-        ir.build_as(&DEQUANTIZE, &[stored], attrs![], float)
-    }
-
-    fn of_parameters(&self, old: &Quantization, axis: usize) -> Match<Quantization> {
-        let is_centred = old.zero_points.iter().all(|&zero| zero == 0);
-        let keeps_levels =
-            |&factor: &f64| factor > 0.0 || (factor < 0.0 && is_centred && old.min == -old.max);
-        require(self.factors.iter().all(keeps_levels), "a factor would change the quantized weights")?;
-        let mut new = old.clone();
-        if self.factors.iter().any(|&factor| factor != self.factors[0]) {
-            let suits = old.granularity == Granularity::Axis(axis)
-                || (old.granularity == Granularity::Tensor && old.signed && is_centred);
-            require(suits, "the weights cannot have a scale for each channel")?;
-            new.granularity = Granularity::Axis(axis);
-            new.scales.resize(self.factors.len(), old.scales[0]);
-            new.zero_points.resize(self.factors.len(), old.zero_points[0]);
-        }
-        new.scales
-            .iter_mut()
-            .zip(self.factors.iter().cycle())
-            .for_each(|(scale, factor)| *scale *= factor.abs());
-        Ok(new)
-    }
+    new.scales.iter_mut().zip(factors.iter().cycle()).for_each(|(scale, factor)| *scale *= factor.abs());
+    Ok(new)
 }
 
 /// reshape(conv(x)) + c  =>  reshape(conv(x) + c), and likewise for a transpose, so that it can be folded

@@ -19,7 +19,7 @@ fn rows_reduced_by(ir: &Rewriter, value: Value, def: &OpDef) -> Match<Value> {
         rank > 0 && named_axes(ir, axes, rank)? == [rank - 1],
         "the reduction is not along the last axis alone",
     )?;
-    expect(rank == 1 || ir.op(ir.producer(value, def)?).bool("keep_dims")?).map(|()| x)
+    expect(rank == 1 || ir.view_of_producer::<ReduceOp>(value)?.keep_dims).map(|()| x)
 }
 
 /// exp(x) / sum(exp(x))
@@ -98,7 +98,7 @@ fn drop_mean_of_deviations(ir: &mut Rewriter, op: Op) -> Match {
     expect(base_of_square(ir, squares)? == deviations && ir.ty(variance) == ir.ty(correction))?;
     expect(
         named_axes(ir, axes, rank)? == named_axes(ir, variance_axes, rank)?
-            && matches!(activation_of(ir, op), "NONE" | "RELU"),
+            && matches!(activation_of(ir, op), Fused::None | Fused::Relu),
     )?;
     ir.replace(op, variance)
 }

@@ -19,26 +19,23 @@ fn pad_with_zeros(ir: &mut Rewriter, op: Op) -> Match {
 
 /// conv(pad(x), VALID)  =>  conv(x, SAME)
 fn fuse_padding(ir: &mut Rewriter, op: Op) -> Match {
-    let (padded, is_pool) = (ir.operand(op, 0), ir.is(op, &MAX_POOL_2D));
-    let pad = ir.producer(padded, if is_pool { &PADV2 } else { &PAD })?;
-    let [source, amounts] = ir.inputs(pad)?;
-    expect(ir.op(op).str("padding")? == "VALID" && ir.ty(source).element() == ir.ty(padded).element())?;
-    let size = match is_pool {
-        true => {
-            require(
-                uniform(ir, ir.operand(pad, 2))? <= f64::from(f32::MIN),
-                "the padding could be a maximum",
-            )?;
-            vec![ir.op(op).int("filter_height")?, ir.op(op).int("filter_width")?]
+    let (padded, pool) = (ir.operand(op, 0), ir.view::<PoolOp>(op).ok());
+    let pad = ir.producer(padded, if pool.is_some() { &PADV2 } else { &PAD })?;
+    let PadOp { input: source, paddings } = ir.view(pad)?;
+    let steps = window(ir.op(op))?;
+    expect(steps.padding == Padding::Valid && ir.ty(source).element() == ir.ty(padded).element())?;
+    let size = match pool {
+        Some(pool) => {
+            let filler = uniform(ir, ir.view::<PadV2Op>(pad)?.filler)?;
+            require(filler <= f64::from(f32::MIN), "the padding could be a maximum")?;
+            vec![pool.filter_height, pool.filter_width]
         }
-        false => ir
-            .shape(ir.operand(op, FILTER))?
-            .iter()
-            .copied()
-            .skip(usize::from(!ir.is(op, &CONV_3D)))
-            .collect(),
+        None => {
+            let filter = ir.shape(ir.view::<ConvOp>(op)?.filter)?;
+            filter.iter().copied().skip(usize::from(!ir.is(op, &CONV_3D))).collect()
+        }
     };
-    let (amounts, shape, steps) = (ir.ints(amounts)?, ir.shape(source)?, window(ir.op(op))?);
+    let (amounts, shape) = (ir.ints(paddings)?, ir.shape(source)?);
     let ([[0, 0], spatial @ .., [0, 0]], []) = amounts.as_chunks::<2>() else {
         return Err(Miss::because("the batch or the channels are padded"));
     };

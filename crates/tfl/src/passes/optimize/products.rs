@@ -158,7 +158,7 @@ fn drop_flattening_before_fully_connected(ir: &mut Rewriter, op: Op) -> Match {
     let width = ir.shape(filter)?.last().filter(|&&width| width != DYNAMIC).or_skip()?;
     require(ir.shape(source)?.last() == Some(width), "the reshape changes the last axis")?;
     require(
-        !ir.op(op).bool("keep_num_dims")? || ir.shape(input)?.len() == 2,
+        !ir.view::<FullyConnectedOp>(op)?.keep_num_dims || ir.shape(input)?.len() == 2,
         "the result keeps the reshape's axes",
     )?;
     expect(ir.ty(source).element() == ir.ty(input).element())?;

@@ -30,7 +30,7 @@ fn keep_reduced_dims(ir: &mut Rewriter, op: Op) -> Match {
 fn drop_reduction_of_unit_axes(ir: &mut Rewriter, op: Op) -> Match {
     let [input, axes] = ir.inputs(op)?;
     let shape = ir.shape(input)?;
-    expect(ir.ty(input) == ir.ty(ir.result(op)) && !(ir.is(op, &CUMSUM) && ir.op(op).bool("exclusive")?))?;
+    expect(ir.ty(input) == ir.ty(ir.result(op)) && !ir.view::<CumsumOp>(op).is_ok_and(|sum| sum.exclusive))?;
     expect(shape.is_empty() || named_axes(ir, axes, shape.len())?.iter().all(|&axis| shape[axis] == 1))?;
     ir.replace(op, input)
 }
@@ -42,7 +42,7 @@ fn drop_softmax_before_search(ir: &mut Rewriter, op: Op) -> Match {
     let (rank, source) = (ir.shape(input)?.len(), ir.operand(softmax, 0));
     require(rank > 0 && named_axes(ir, axis, rank)? == [rank - 1], "the search is along another axis")?;
     require(
-        ir.is(softmax, &LOG_SOFTMAX) || ir.op(softmax).float("beta")? > 0.0,
+        ir.is(softmax, &LOG_SOFTMAX) || ir.view::<SoftmaxOp>(softmax)?.beta > 0.0,
         "the softmax does not keep the order",
     )?;
     expect(is_bare(ir, softmax))?;
@@ -58,7 +58,7 @@ fn shorten_top_k(ir: &mut Rewriter, op: Op) -> Match {
     let kept = ir.shape(ir.result(slices[0]))?;
     let (&k, leading) = kept.split_last().filter(|_| is_static(kept)).or_skip()?;
     for &slice in &slices {
-        let takes_first = ir.ints(ir.operand(slice, 1))?.iter().all(|&start| start == 0)
+        let takes_first = ir.ints(ir.view::<SliceOp>(slice)?.begin)?.iter().all(|&start| start == 0)
             && ir.shape(ir.result(slice))? == kept;
         require(
             takes_first && shape.starts_with(leading),

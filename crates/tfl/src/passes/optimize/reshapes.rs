@@ -23,7 +23,7 @@ fn drop_lone_part(ir: &mut Rewriter, op: Op) -> Match {
     expect(
         ir.results(op).len() == 1
             && (ir.operands(op).len() == 1 || !ir.is(op, &CONCATENATION))
-            && activation_of(ir, op) == "NONE",
+            && activation_of(ir, op) == Fused::None,
     )?;
     let input = ir.operand(op, usize::from(ir.is(op, &SPLIT)));
     if ir.is(op, &UNPACK) { replace_reshaped(ir, op, input) } else { ir.replace(op, input) }
@@ -32,8 +32,8 @@ fn drop_lone_part(ir: &mut Rewriter, op: Op) -> Match {
 /// concatenation(unpack(x))  =>  reshape(x), where the parts are joined along the axis after their own
 fn drop_unpack_and_concatenation(ir: &mut Rewriter, op: Op) -> Match {
     let (source, from) = whole_unpack(ir, op)?;
-    let axis = axis_index(ir.op(op).int("axis")?, ir.shape(ir.result(op))?.len());
-    require(axis == Some(from) && activation_of(ir, op) == "NONE", "the elements change their order")?;
+    let axis = axis_index(ir.view::<JoinOp>(op)?.axis, ir.shape(ir.result(op))?.len());
+    require(axis == Some(from) && activation_of(ir, op) == Fused::None, "the elements change their order")?;
     ir.constant_op = &PSEUDO_CONST;
     replace_reshaped(ir, op, source)
 }

@@ -102,8 +102,9 @@ fn gather_of_a_run_as_slice(ir: &mut Rewriter, op: Op) -> Match {
     let mut lengths = ir.shape(input)?.to_vec();
     let (axis, (start, length)) = match ir.is(op, &GATHER) {
         true => (
-            ir.op(op).int("axis")?,
-            expect(ir.op(op).int("batch_dims")? == 0).and_then(|()| run_of_indices(ir, indices, &[]))?,
+            ir.view::<GatherOp>(op)?.axis,
+            expect(ir.view::<GatherOp>(op)?.batch_dims == 0)
+                .and_then(|()| run_of_indices(ir, indices, &[]))?,
         ),
         false => (0, run_of_indices(ir, indices, &[1])?),
     };

@@ -25,8 +25,9 @@ impl Repeat {
     /// gather(x, [0, 0, 1, 1, …])
     fn gathered(ir: &Rewriter, gather: Op, shape: &[i64]) -> Match<Self> {
         let [source, indices] = ir.inputs(gather)?;
-        let axis = axis_index(ir.op(gather).int("axis")?, shape.len()).or_skip()?;
-        expect(ir.shape(source)?.len() == shape.len() && ir.op(gather).int("batch_dims")? == 0)?;
+        let GatherOp { axis, batch_dims, .. } = ir.view(gather)?;
+        let axis = axis_index(axis, shape.len()).or_skip()?;
+        expect(ir.shape(source)?.len() == shape.len() && batch_dims == 0)?;
         let size = ir.shape(source)?[axis];
         expect(size > 0 && shape[axis] % size == 0 && ir.shape(indices)? == [shape[axis]])?;
         let wanted = (0..shape[axis]).map(|index| index / (shape[axis] / size));
@@ -64,7 +65,8 @@ fn recognize_upsampling(ir: &mut Rewriter, op: Op) -> Match {
     require(times > 1 && times.count_ones() == 1, "the factor is not a power of two")?;
     if let Ok([earlier]) = operands_of(ir, image, &RESIZE_NEAREST_NEIGHBOR) {
         let resize = ir.op(ir.producer(image, &RESIZE_NEAREST_NEIGHBOR)?);
-        let is_plain = !resize.bool("align_corners")? && !resize.bool("half_pixel_centers")?;
+        let is_plain =
+            resize.view::<ResizeOp>().is_some_and(|own| !own.align_corners && !own.half_pixel_centers);
         if is_plain && ir.shape(earlier)?.get(repeat.axis) == ir.shape(image)?.get(repeat.axis) {
             image = earlier;
         }

@@ -122,11 +122,11 @@ fn times(a: Cubic, b: Cubic) -> Match<Cubic> {
 /// The least and the greatest value that a clamp lets through.
 pub type Bounds = (f64, f64);
 
-/// Each activation that is a clamp, with its own op and the name under which other ops fuse it.
-pub static CLAMPS: [(Bounds, &OpDef, Option<&str>); 4] = [
-    ((0.0, f64::INFINITY), &RELU, Some("RELU")),
-    ((0.0, 6.0), &RELU6, Some("RELU6")),
-    ((-1.0, 1.0), &RELU_N1_TO_1, Some("RELU_N1_TO_1")),
+/// Each activation that is a clamp, with its own op and its fused form.
+pub static CLAMPS: [(Bounds, &OpDef, Option<Fused>); 4] = [
+    ((0.0, f64::INFINITY), &RELU, Some(Fused::Relu)),
+    ((0.0, 6.0), &RELU6, Some(Fused::Relu6)),
+    ((-1.0, 1.0), &RELU_N1_TO_1, Some(Fused::ReluN1To1)),
     ((0.0, 1.0), &RELU_0_TO_1, None),
 ];
 pub const UNBOUNDED: Bounds = (f64::NEG_INFINITY, f64::INFINITY);
@@ -149,8 +149,8 @@ pub fn clamp(ir: &Rewriter, op: Op) -> Match<(Value, Bounds)> {
 /// The bounds of the op's fused activation.
 pub fn fused_bounds(ir: &Rewriter, op: Op) -> Match<Bounds> {
     match activation_of(ir, op) {
-        "NONE" => Ok(UNBOUNDED),
-        name => Ok(CLAMPS.iter().find(|clamp| clamp.2 == Some(name)).or_skip()?.0),
+        Fused::None => Ok(UNBOUNDED),
+        fused => Ok(CLAMPS.iter().find(|clamp| clamp.2 == Some(fused)).or_skip()?.0),
     }
 }
 

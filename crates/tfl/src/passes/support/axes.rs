@@ -43,7 +43,9 @@ impl AxisUse {
         let rank = types[..data.len()].iter().filter_map(|ty| ty.rank()).max().or_skip()?;
         let named = named_by(ir, op, rule, rank)?;
         let results = match rule {
-            AxisRule::Reduces if ir.op(op).bool("keep_dims").unwrap_or(false) => ResultAxes::Same,
+            AxisRule::Reduces if ir.view::<ReduceOp>(op).is_ok_and(|reduction| reduction.keep_dims) => {
+                ResultAxes::Same
+            }
             AxisRule::Reduces | AxisRule::Unstacks => ResultAxes::WithoutNamed,
             AxisRule::Stacks => ResultAxes::OneMore,
             AxisRule::Gathers => ResultAxes::Replacing(ir.shape(ir.operand(op, 1))?.len()),

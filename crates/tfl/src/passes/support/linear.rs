@@ -31,7 +31,7 @@ impl Linear {
     /// The linear op that gives `value`, if what its one user does can go into its weights.
     pub fn open_at(ir: &Rewriter, value: Value) -> Match<Self> {
         let linear = Self::of(ir, ir.defining_op(value).or_skip()?)?;
-        require(activation_of(ir, linear.op) == "NONE", "an activation comes first")?;
+        require(activation_of(ir, linear.op) == Fused::None, "an activation comes first")?;
         require(ir.has_one_use(value), "the layer's result is used elsewhere")?;
         Ok(linear)
     }

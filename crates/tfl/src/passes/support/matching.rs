@@ -4,13 +4,13 @@ use litesmith_ops::movement::data::checked_permutation;
 
 use super::*;
 
-pub fn activation_of<'a>(ir: &'a Rewriter, op: Op) -> &'a str {
-    ir.op(op).str(ACTIVATION).unwrap_or("NONE")
+pub fn activation_of(ir: &Rewriter, op: Op) -> Fused {
+    Fused::of(ir.op(op))
 }
 
 /// Whether the op does its arithmetic and nothing else: no activation, and no rounding to a scale.
 pub fn is_bare(ir: &Rewriter, op: Op) -> bool {
-    activation_of(ir, op) == "NONE" && !ir.op(op).is_quantized()
+    activation_of(ir, op) == Fused::None && !ir.op(op).is_quantized()
 }
 
 pub fn is_float(ir: &Rewriter, value: Value) -> bool {

@@ -14,10 +14,9 @@ pub use linear::*;
 pub use litesmith_ir::def::traits;
 pub use litesmith_ir::rewrite::{Match, Miss, OrMiss, Rewrite, Rewriter, expect, require};
 pub use litesmith_ir::{Attrs, DYNAMIC, Op, OpDef, Place, Type, Value, attrs, rewrites};
+pub use litesmith_ops::Padding;
 pub use litesmith_tensor::{DType, Tensor};
 pub use matching::*;
 pub use shapes::*;
 
 pub use crate::ops::*;
-
-pub const ACTIVATION: &str = "fused_activation_function";

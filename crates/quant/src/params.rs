@@ -19,13 +19,13 @@ impl Range {
         Self { min: -magnitude, max: magnitude }
     }
 
-    /// The real numbers that the first scale of `grid` covers.
-    pub fn of(grid: &Quantization) -> Self {
-        let real = |level: i64| (level - grid.zero_points[0]) as f64 * grid.scales[0];
-        Self { min: real(grid.min), max: real(grid.max) }
+    /// The real numbers that the first scale of `params` covers.
+    pub fn of(params: &Quantization) -> Self {
+        let real = |level: i64| (level - params.zero_points[0]) as f64 * params.scales[0];
+        Self { min: real(params.min), max: real(params.max) }
     }
 
-    /// The range around it whose signed 8-bit grid has the zero point 0.
+    /// The range around it whose signed 8-bit scale has the zero point 0.
     pub fn without_zero_point(self) -> Self {
         Self { min: -self.magnitude() * 128.0 / 127.0, max: self.magnitude() }
     }
@@ -87,15 +87,15 @@ impl Format {
         Self { bits, signed, narrow: true, symmetric: signed }
     }
 
-    pub fn of(grid: &Quantization) -> Self {
-        Self::activations(grid.bits, grid.signed)
+    pub fn of(params: &Quantization) -> Self {
+        Self::activations(params.bits, params.signed)
     }
 
-    pub fn grid(self, range: Range) -> Quantization {
-        self.grids(&[range], Granularity::Tensor)
+    pub fn params(self, range: Range) -> Quantization {
+        self.per_group(&[range], Granularity::Tensor)
     }
 
-    pub fn grids(self, ranges: &[Range], granularity: Granularity) -> Quantization {
+    pub fn per_group(self, ranges: &[Range], granularity: Granularity) -> Quantization {
         let (min, max) = Quantization::full_range(self.bits, self.signed);
         let min = min + i64::from(self.narrow);
         let fit = |range: &Range| match self.symmetric {
@@ -110,7 +110,7 @@ impl Format {
         Quantization { bits: self.bits, signed: self.signed, min, max, granularity, scales, zero_points }
     }
 
-    /// The grid that a kernel dictates for its result.
+    /// The parameters that a kernel dictates for its result.
     pub fn fixed(self, range: FixedRange) -> Quantization {
         let (min, max) = Quantization::full_range(self.bits, self.signed);
         let levels = (max - min + 1) as f64;
@@ -132,14 +132,14 @@ fn zero_point(range: Range, scale: f64, min: i64, max: i64) -> i64 {
 }
 
 /// The same real numbers on signed or unsigned integers.
-pub fn with_sign(grid: &Quantization, signed: bool) -> Quantization {
-    let shift =
-        Quantization::full_range(grid.bits, signed).0 - Quantization::full_range(grid.bits, grid.signed).0;
-    let zero_points = grid.zero_points.iter().map(|zero_point| zero_point + shift).collect();
-    Quantization { signed, min: grid.min + shift, max: grid.max + shift, zero_points, ..grid.clone() }
+pub fn with_sign(params: &Quantization, signed: bool) -> Quantization {
+    let shift = Quantization::full_range(params.bits, signed).0
+        - Quantization::full_range(params.bits, params.signed).0;
+    let zero_points = params.zero_points.iter().map(|zero_point| zero_point + shift).collect();
+    Quantization { signed, min: params.min + shift, max: params.max + shift, zero_points, ..params.clone() }
 }
 
-/// The grid of a bias, on which sums of products with these `scales` lie.
+/// The parameters of a bias, which is added to sums of products with these `scales`.
 pub fn for_sums(bits: u32, scales: Vec<f64>) -> Quantization {
     let granularity = if scales.len() > 1 { Granularity::Axis(0) } else { Granularity::Tensor };
     Quantization {
