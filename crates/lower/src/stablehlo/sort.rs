@@ -1,16 +1,15 @@
 //! Sorts. LiteRT's top-k keeps equal elements in their order, so taking all of them is a stable sort.
 
-use litesmith_ir::Attrs;
 use litesmith_ir::rewrite::{Match, OrMiss, expect, require};
 use litesmith_ops::Relation;
 use litesmith_stablehlo::meaning::{comparison, inverse, other_axes, sort_axis, sorting_network};
 use litesmith_stablehlo::ops as hlo;
 use litesmith_tensor::DType;
-use litesmith_tfl::ops as tfl;
 
 use super::likeness::is_same_function;
 use super::region::Region;
 use crate::toolkit::scalar::order_key;
+use crate::toolkit::sort::{largest, reversing_order};
 use crate::toolkit::term::{Emitter, Size, Term};
 
 /// Each round of a sorting network stores two lists of this length.
@@ -26,11 +25,6 @@ pub(super) fn top_k_with_nan<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     expect(input.dtype.is_float())?;
     let (positions, last) = (largest(order_key(input)?, Size::Known(k))?[1], input.rank()? - 1);
     Ok(vec![input.gather(last, positions, last)?, positions])
-}
-
-/// The values and the positions of the `k` largest along the last axis.
-fn largest<'e>(input: Term<'e>, k: Size<'e>) -> Match<Vec<Term<'e>>> {
-    input.e.build_all(&tfl::TOPK_V2, &[input.widened(), k.term(input.e)], Attrs::new())
 }
 
 pub(super) fn sort<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
@@ -83,7 +77,7 @@ fn descending_key<'e>(
         key = order_key(key)?;
     }
     if compare.relation == Relation::Less {
-        key = if key.dtype.is_float() { -key } else { -1.0 - key };
+        key = reversing_order(key);
     }
     Ok(Some(key).filter(|key| key.ty().rank() == lines[0].ty().rank()))
 }

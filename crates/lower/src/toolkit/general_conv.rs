@@ -8,7 +8,7 @@ use litesmith_tfl::ops as tfl;
 use super::conv::{FilterLayout, conv, zeros};
 use super::dot::dot;
 use super::layout::around;
-use super::term::{Size, Term};
+use super::term::{Size, Term, sizes};
 use super::window::{self, kernel_attrs, pads_as_same};
 
 /// `[batch, spatial…, channels]` with `[outputs, spatial…, inputs]`.
@@ -20,6 +20,28 @@ pub struct Convolution<'e> {
 }
 
 impl<'e> Convolution<'e> {
+    /// The transpose of the convolution that `slides` describe. The filter is `[inputs, outputs of a group, spatial…]`,
+    /// and the result gets `extra` elements at the end of each spatial axis.
+    pub fn transposing(
+        input: Term<'e>,
+        filter: Term<'e>,
+        slides: &[Slide],
+        extra: &[i64],
+        groups: i64,
+    ) -> Match<Self> {
+        let [inputs, outputs, taps @ ..] = filter.static_shape()? else { return None.or_skip() };
+        require(groups > 0 && inputs % groups == 0, "its channels do not divide into its groups")?;
+        let by_group = filter.reshape(&sizes(&[groups, inputs / groups, *outputs, taps.iter().product()]))?;
+        let shape = [&[groups * outputs], taps, &[inputs / groups]].concat();
+        let filter = by_group.transpose(&[0, 2, 3, 1])?.reshape(&sizes(&shape))?;
+        let transpose = |(slide, extra): (&Slide, &i64)| {
+            let [low, high] = slide.padding.map(|amount| slide.span() - 1 - amount);
+            Slide { stride: 1, input_dilation: slide.stride, padding: [low, high + extra], ..*slide }
+        };
+        let slides = slides.iter().zip(extra).map(transpose).collect();
+        Ok(Self { input, filter: filter.reverse(&Vec::from_iter(1..=taps.len()))?, slides })
+    }
+
     pub fn emit(&self) -> Match<Term<'e>> {
         let rank = self.slides.len();
         let (shape, taps) = (self.input.shape()?, self.filter.shape()?);

@@ -1,16 +1,30 @@
 //! Layers and functions as tfl ops, in no dialect's terms. A front end only translates its attributes into these.
 
+pub mod activation;
+pub mod attention;
 pub mod conv;
 pub mod dot;
+pub mod einsum;
 pub mod fourier;
 pub mod general_conv;
+pub mod general_pool;
+pub mod grid_sample;
+pub mod indexing;
+pub mod interpolate;
 pub mod layout;
+pub mod matmul;
+pub mod narrow;
 pub mod norm;
+pub mod padding;
 pub mod pool;
+pub mod quantized;
 pub mod recurrent;
 pub mod resize;
 pub mod running;
 pub mod scalar;
 pub mod scatter;
+pub mod slicing;
+pub mod sort;
+pub mod statistics;
 pub mod term;
 pub mod window;

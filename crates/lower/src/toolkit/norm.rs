@@ -1,9 +1,9 @@
-//! Normalization of each channel.
+//! Batch, layer, instance and group normalization.
 
-use litesmith_ir::rewrite::Match;
+use litesmith_ir::rewrite::{Match, OrMiss};
 use litesmith_tfl::ops as tfl;
 
-use super::term::Term;
+use super::term::{Size, Term, product};
 
 /// What a batch norm has learnt: a vector each, with an element for each index of `axis`.
 #[derive(Clone, Copy)]
@@ -51,4 +51,31 @@ impl<'e> BatchNorm<'e> {
     fn per_channel(self, vector: Term<'e>) -> Match<Term<'e>> {
         vector.spread(&[0], self.rank - self.axis)
     }
+}
+
+/// Gives `x` a mean of 0 and a variance of 1 along `axes`: the core of a layer or an instance norm.
+pub fn standardize<'e>(x: Term<'e>, axes: &[usize], epsilon: f64) -> Match<Term<'e>> {
+    let mean = x.reduce_over(&tfl::MEAN, axes, true)?;
+    let squares = x.binary(&tfl::SQUARED_DIFFERENCE, mean);
+    let variance = squares.reduce_over(&tfl::MEAN, axes, true)?;
+    Ok((x - mean) * (variance + epsilon).unary(&tfl::RSQRT))
+}
+
+/// Divides `x` by its root mean square along `axes`.
+pub fn rms_normalize<'e>(x: Term<'e>, axes: &[usize], epsilon: f64) -> Match<Term<'e>> {
+    let mean_square = (x * x).reduce_over(&tfl::MEAN, axes, true)?;
+    Ok(x * (mean_square + epsilon).unary(&tfl::RSQRT))
+}
+
+/// Standardizes each of `groups` runs of channels, in each sample. The channels come last.
+pub fn standardize_groups(x: Term, groups: i64, epsilon: f64) -> Match<Term> {
+    let dims = x.dims()?;
+    let [batch, spatial @ .., channels] = &dims[..] else { return None.or_miss("its input has no channels") };
+    let channels = channels.known().filter(|channels| groups > 0 && channels % groups == 0);
+    let group_size = channels.or_miss("its channels must be known, and divide into its groups")? / groups;
+    if group_size == 1 {
+        return standardize(x, &Vec::from_iter(1..=spatial.len()), epsilon);
+    }
+    let grouped = x.reshape(&[*batch, product(spatial), Size::Known(groups), Size::Known(group_size)])?;
+    standardize(grouped, &[1, 3], epsilon)?.reshape(&dims)
 }

@@ -14,6 +14,7 @@ pub enum Update {
     Replace,
     Add,
     Subtract,
+    Multiply,
     Max,
     Min,
 }
@@ -89,7 +90,7 @@ impl<'e> Scatter<'e> {
         e.build(&tfl::DYNAMIC_UPDATE_SLICE, &[base, block, starts], Attrs::new())
     }
 
-    /// `base` after any number of updates, maxima or minima.
+    /// `base` after any number of updates, products, maxima or minima.
     fn update_rows(&self, base: Term<'e>, update: Update) -> Match<Term<'e>> {
         let (e, dims, depth) = (base.e, &self.dims, self.depth);
         let (count, rows, run) = (product(&self.batch), product(&dims[..depth]), product(&dims[depth..]));
@@ -104,6 +105,7 @@ impl<'e> Scatter<'e> {
         // The last update of each row, or a negative number where there is none.
         let latest = by_row(&tfl::UNSORTED_SEGMENT_MAX, e.count(count, 0, 1)?)?;
         let changed = match update {
+            Update::Multiply => old * by_row(&tfl::UNSORTED_SEGMENT_PROD, new)?,
             Update::Max => old.max(by_row(&tfl::UNSORTED_SEGMENT_MAX, new)?),
             Update::Min => old.min(by_row(&tfl::UNSORTED_SEGMENT_MIN, new)?),
             // A spare row keeps the gather inside when there are no updates at all.

@@ -17,34 +17,36 @@ impl Einsum {
     /// The equation's labels for operands of these ranks; `None` where an ellipsis needs an unknown one.
     /// A single operand is the left one, and the right is then a scalar.
     pub fn contraction(&self, ranks: &[Option<usize>]) -> Result<Option<Contraction>> {
-        let equation = self.equation.replace(' ', "");
+        ensure!(ranks.len() <= 2, "`{}` does not fit {} operands", self.equation, ranks.len());
+        let mut terms = self.equation.split("->").flat_map(|side| side.split(',')).zip(ranks);
+        if terms.any(|(term, rank)| rank.is_none() && term.contains("...")) {
+            return Ok(None);
+        }
+        let ranks: Vec<usize> = ranks.iter().map(|rank| rank.unwrap_or(0)).collect();
+        let (sides, result) = Self::labels(&self.equation, &ranks)?;
+        let mut sides = sides.into_iter();
+        let (left, right) = (sides.next().unwrap_or_default(), sides.next().unwrap_or_default());
+        Ok(Some(Contraction { left, right, result }))
+    }
+
+    /// The labels of any number of operands, and those of the result.
+    pub fn labels(equation: &str, ranks: &[usize]) -> Result<(Vec<Vec<Label>>, Vec<Label>)> {
+        let equation = equation.replace(' ', "");
         let (terms, result) =
             equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
         let terms: Vec<&str> = terms.split(',').collect();
-        ensure!(
-            terms.len() == ranks.len() && ranks.len() <= 2,
-            "`{equation}` does not fit {} operands",
-            ranks.len()
-        );
-        let (mut sides, mut widest) = ([Vec::new(), Vec::new()], 0);
-        for ((side, term), rank) in sides.iter_mut().zip(&terms).zip(ranks) {
-            let spread = match (term.contains("..."), rank) {
-                (true, Some(rank)) => (rank + 3).saturating_sub(term.len()),
-                (true, None) => return Ok(None),
-                (false, _) => 0,
-            };
-            (*side, widest) = (term_labels(term, spread)?, widest.max(spread));
+        ensure!(terms.len() == ranks.len(), "`{equation}` does not fit {} operands", ranks.len());
+        let (mut sides, mut widest) = (Vec::new(), 0);
+        for (term, rank) in terms.iter().zip(ranks) {
+            let spread = if term.contains("...") { (rank + 3).saturating_sub(term.len()) } else { 0 };
+            sides.push(term_labels(term, spread)?);
+            widest = widest.max(spread);
         }
         let implied = || {
             let once = ('A'..='z').filter(|&letter| equation.matches(letter).count() == 1);
             "...".chars().chain(once).collect::<String>()
         };
-        let [left, right] = sides;
-        Ok(Some(Contraction {
-            left,
-            right,
-            result: term_labels(&result.map_or_else(implied, str::to_owned), widest)?,
-        }))
+        Ok((sides, term_labels(&result.map_or_else(implied, str::to_owned), widest)?))
     }
 }
 

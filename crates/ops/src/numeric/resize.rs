@@ -32,7 +32,8 @@ impl Resize {
         }
     }
 
-    fn nearest(&self, position: usize, from: usize, to: usize) -> usize {
+    /// The input pixel that an output position takes, when `from` pixels become `to`.
+    pub fn nearest(&self, position: usize, from: usize, to: usize) -> usize {
         let at = (position as f32 + if self.half_pixel_centers { 0.5 } else { 0.0 }) * self.scale(from, to);
         (if self.align_corners { at.round() } else { at } as usize).min(from - 1)
     }

@@ -151,8 +151,17 @@ impl<'e> Term<'e> {
 
     /// One of LiteRT's reductions, in the wide type unless it is a logical one.
     pub fn reduce(self, def: &'static OpDef, axes: &[usize]) -> Match<Self> {
+        self.reduce_with_kernel(def, axes, false)
+    }
+
+    pub(super) fn reduce_with_kernel(
+        self,
+        def: &'static OpDef,
+        axes: &[usize],
+        keeps_axes: bool,
+    ) -> Match<Self> {
         let input = if def.operands[0].takes_element(DType::Bool.into()) { self } else { self.widened() };
-        let reduced = self.e.build(def, &[input, self.e.list(axes)], attrs!["keep_dims" => false])?;
+        let reduced = self.e.build(def, &[input, self.e.list(axes)], attrs!["keep_dims" => keeps_axes])?;
         Ok(reduced.cast(self.dtype))
     }
 }

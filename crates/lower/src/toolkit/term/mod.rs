@@ -3,6 +3,7 @@
 //! An operation works on every element type: where LiteRT's kernel lacks one, it runs in a wider type.
 
 mod arithmetic;
+mod axes;
 mod movement;
 mod size;
 
@@ -13,6 +14,7 @@ use litesmith_ir::{Attrs, Module, Op, OpDef, OpRef, Place, Type, Value, attrs, v
 use litesmith_tensor::{DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
+pub use self::axes::{broadcast_dims, broadcast_together};
 pub use self::size::{Size, product, sizes};
 
 /// Builds in front of the op that is being lowered.
@@ -59,7 +61,11 @@ macro_rules! lowerings {
 pub use crate::lowerings;
 
 /// Replaces `op` by what `emit` makes of it. A quantized op runs in float between its conversions.
-pub fn lower(ir: &mut Rewriter, op: Op, emit: for<'e> fn(&'e Emitter<'e>) -> Match<Vec<Term<'e>>>) -> Match {
+pub fn lower(
+    ir: &mut Rewriter,
+    op: Op,
+    emit: impl for<'e> Fn(&'e Emitter<'e>) -> Match<Vec<Term<'e>>>,
+) -> Match {
     verify::shapes(ir.op(op))?;
     let types = ir.types(ir.results(op));
     let constant_op = ir.constant_op;
@@ -72,10 +78,7 @@ pub fn lower(ir: &mut Rewriter, op: Op, emit: for<'e> fn(&'e Emitter<'e>) -> Mat
         }
         None => emit(&e)?,
     };
-    let values =
-        results.into_iter().zip(types).map(|(term, ty)| term.into_type(ty)).collect::<Match<Vec<_>>>()?;
-    e.check()?;
-    ir.replace_all(op, &values)
+    e.replace_op(results)
 }
 
 impl<'e> Emitter<'e> {
@@ -103,6 +106,15 @@ impl<'e> Emitter<'e> {
 
     pub fn check(&self) -> Match {
         self.miss.borrow().as_ref().map_or(Ok(()), |miss| Err(Miss(miss.0.clone())))
+    }
+
+    /// Replaces the op that is being lowered by `results`, converted to the types that it declares.
+    pub fn replace_op(&self, results: Vec<Term>) -> Match {
+        let types = self.with_ir(|ir| ir.types(ir.results(self.op)));
+        let typed = results.into_iter().zip(types).map(|(term, ty)| term.into_type(ty));
+        let values = typed.collect::<Match<Vec<_>>>()?;
+        self.check()?;
+        self.with_ir(|ir| ir.replace_all(self.op, &values))
     }
 
     /// `made`, or else `stand_in` until [`Emitter::check`] reports the miss.

@@ -44,6 +44,26 @@ impl<'e> Size<'e> {
         }
     }
 
+    /// Rounds down. The divisor is positive.
+    pub fn floor_div(self, divisor: Self) -> Self {
+        if divisor.is(1) {
+            return self;
+        }
+        self.combine(
+            divisor,
+            |a, b| a.checked_div_euclid(b).unwrap_or(0),
+            |a, b| a.binary(&tfl::FLOOR_DIV, b),
+        )
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        self.combine(other, i64::min, Term::min)
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        self.combine(other, i64::max, Term::max)
+    }
+
     fn combine(
         self,
         other: Self,
