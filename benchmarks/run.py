@@ -20,6 +20,7 @@ CONVERSIONS = [
     ("dense_270mb", "float"),
     ("dense_270mb", "dynamic-int8"),
 ]
+TORCH_MODELS = ["torch_mobilenet_v3_small", "torch_resnet18", "torch_convnext_tiny", "torch_swin_t"]
 REPEATS = 3
 
 
@@ -43,13 +44,17 @@ def measure(*command: str | Path) -> Cost:
 class Bench:
     litesmith: Path
     cache: Path
+    torch_python: Path
 
     def model(self, name: str) -> Path:
         """The model's folder. It is built on first use."""
         folder = self.cache / name
         if not (folder / "built").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            measure(sys.executable, HERE / "models.py", name, folder)
+            if name in TORCH_MODELS:
+                measure(self.torch_python, HERE / "torch_models.py", name, folder)
+            else:
+                measure(sys.executable, HERE / "models.py", name, folder)
             (folder / "built").touch()
         return folder
 
@@ -112,6 +117,25 @@ def seconds_in_litert(model: Path, samples: Any, threads: int) -> float:
     return float(np.median(times))
 
 
+def pytorch(bench: Bench) -> Iterator[str]:
+    if not bench.torch_python.exists():
+        yield "The table for PyTorch needs the environment that scripts/test-torch makes."
+        return
+    yield "| Model | litesmith | litert-torch | Speed-up | Share of memory | Inference time |"
+    yield "|---|---|---|---|---|---|"
+    images = np.random.default_rng(0).standard_normal((16, 1, 3, 224, 224), np.float32)
+    for name in TORCH_MODELS:
+        source, theirs = bench.model(name) / "model.pt2", bench.cache / "peer.tflite"
+        ours = bench.best(bench.litesmith, "convert", source, "-o", bench.output)
+        peer = measure(bench.torch_python, HERE / "peer_torch.py", source, theirs)
+        seconds = float(peer.output.split()[-1])
+        turns = [[seconds_in_litert(model, images, 1) for model in (bench.output, theirs)] for _ in range(REPEATS)]
+        our_time, their_time = np.min(turns, 0)
+        costs = f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB | {seconds:.1f} s, {peer.megabytes:.0f} MB"
+        ratios = f"{seconds / ours.seconds:.0f}× | {ours.megabytes / peer.megabytes:.1%} | {our_time / their_time:.2f}×"
+        yield f"| {name.removeprefix('torch_')} | {costs} | {ratios} |"
+
+
 def seconds_in_litesmith(bench: Bench, many: Path, threads: int) -> float:
     """Taking away a run on one sample leaves out reading and planning."""
     samples, one = np.load(many)["arr_0"], bench.cache / "one.npz"
@@ -136,7 +160,7 @@ def evaluator(bench: Bench) -> Iterator[str]:
 
 
 TABLES: dict[str, Callable[[Bench], Iterator[str]]] = {
-    table.__name__: table for table in (conversions, size, depth, evaluator)
+    table.__name__: table for table in (conversions, pytorch, size, depth, evaluator)
 }
 
 
@@ -145,9 +169,10 @@ def main() -> None:
     parser.add_argument("--only", choices=TABLES, action="append", help="one table; the default is all")
     parser.add_argument("--litesmith", type=Path, default=HERE.parent / "target/release/litesmith")
     parser.add_argument("--cache", type=Path, default=HERE.parent / "target/benchmark", help="takes 6 GB")
+    parser.add_argument("--torch-python", type=Path, default=HERE.parent / ".venv-torch/bin/python")
     options = parser.parse_args()
     for name in options.only or TABLES:
-        for line in TABLES[name](Bench(options.litesmith.resolve(), options.cache)):
+        for line in TABLES[name](Bench(options.litesmith.resolve(), options.cache, options.torch_python)):
             print(line, flush=True)
         print()
 

@@ -15,6 +15,7 @@ import test_foreign_files
 import test_tf_ops
 import test_tfl_ops
 import test_tflite_files
+import torch_programs
 from saved_models import noise, save
 from tfl_programs import Program
 
@@ -116,6 +117,7 @@ def write_corpus(litesmith, folder):
         "graph_def": graphs,
         "saved_model": [(saved / "saved_model.pb").read_bytes()],
         "checkpoint": [(saved / INDEX).read_bytes() + b"<shard>" + (saved / SHARD).read_bytes()],
+        "exported_program": [torch_programs.content("lstm"), *torch_programs.seeds()],
         "statistics": [(companions / "model.stats").read_bytes()],
     }
     for target, seeds in corpus.items():

@@ -44,6 +44,7 @@ def stock(litesmith, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stock")
     shutil.copytree(ROOT / "examples/strokes", folder, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples/strokes", folder / "examples/strokes")
+    shutil.copytree(ROOT / "examples/lines", folder / "examples/lines")
     subprocess.run([litesmith, "convert", "saved_model", "-o", "model.tflite"], cwd=folder, check=True)
     subprocess.run([litesmith, "opt", "model.tflite", "-o", "model.mlir"], cwd=folder, check=True)
     (folder / "frozen.pb").write_bytes(frozen_detector())

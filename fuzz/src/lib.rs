@@ -4,11 +4,12 @@
 pub mod mutate;
 
 use std::fs;
+use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
 use litesmith::{ConvertOptions, Mode, TensorInfo};
 
-/// Separates a checkpoint's index from its shard in one input.
+/// Separates two files in one input, such as a checkpoint's index and its shard.
 const SEPARATOR: &[u8] = b"<shard>";
 const GRAPH: &str = "saved_model.pb";
 const INDEX: &str = "variables/variables.index";
@@ -103,6 +104,28 @@ pub fn checkpoint(bytes: &[u8]) {
     if let Some(at) = bytes.windows(SEPARATOR.len()).position(|window| window == SEPARATOR) {
         saved_model_with(&[(INDEX, &bytes[..at]), (SHARD, &bytes[at + SEPARATOR.len()..])]);
     }
+}
+
+/// A whole `.pt2` file, or its graph and its list of weights. Those get an archive, whose checksums would stop any change.
+pub fn exported_program(bytes: &[u8]) {
+    let Some(at) = bytes.windows(SEPARATOR.len()).position(|window| window == SEPARATOR) else {
+        return model(bytes);
+    };
+    let storage = 0.5f32.to_le_bytes().repeat(1024);
+    let members: [(&str, &[u8]); 5] = [
+        ("archive_format", b"pt2"),
+        ("models/model.json", &bytes[..at]),
+        ("data/weights/model_weights_config.json", &bytes[at + SEPARATOR.len()..]),
+        ("data/weights/storage", &storage),
+        ("data/constants/model_constants_config.json", br#"{"config": {}}"#),
+    ];
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    for (name, data) in members {
+        archive.start_file(format!("model/{name}"), stored).unwrap();
+        archive.write_all(data).unwrap();
+    }
+    model(&archive.finish().unwrap().into_inner());
 }
 
 fn saved_model_with(replaced: &[(&str, &[u8])]) {

@@ -1,8 +1,8 @@
-"""Compiles and quantizes TensorFlow, Keras, JAX and .tflite models to small, fast, checked .tflite files."""
+"""Compiles and quantizes PyTorch, TensorFlow, Keras, JAX and .tflite models to small, fast, checked .tflite files."""
 
 from numpy import float16, float32, int8, int16, uint8
 
-from . import lite
+from . import lite, litert_torch
 from ._commands import calibrate, compare, convert, inspect, run
 from ._errors import Error, UsageError
 from ._native import __version__
@@ -30,6 +30,7 @@ __all__ = [
     "int8",
     "int16",
     "lite",
+    "litert_torch",
     "run",
     "uint8",
 ]

@@ -3,6 +3,7 @@
 import atexit
 import io
 import json
+import math
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _models, _native, _options, _samples, _signals
+from . import _answers, _models, _native, _options, _samples, _signals
 from ._errors import Error, UsageError, warn
 from ._results import Comparison, Conversion, Inspection, Record
 
@@ -34,8 +35,9 @@ def convert(
 ) -> Conversion:
     """Converts a model, and quantizes it if asked. Without `output`, the result holds the file's bytes.
 
-    A model is a path, bytes, a Keras model, a tf.function, or a JAX function with `example_args`. Samples are a
-    path, or any iterable of arrays, tuples or dicts. With `report=True`, the result shows the report in a notebook.
+    A model is a path, bytes, a Keras model, a tf.function, an ExportedProgram, or a PyTorch module or a JAX function
+    with `example_args`. Samples are a path, or any iterable of arrays, tuples or dicts. With `report=True`, the result
+    shows the report in a notebook.
     """
     with scratch() as folder:
         saved = _models.save(model, folder / "source", example_args)
@@ -47,7 +49,10 @@ def convert(
             options["emit"] = options.get("emit") or "tflite"
         target = folder / "model" if output is None else _path(output)
         words = _options.arguments("convert", _shaped(saved, options) | {"report": page})
+        own_figures = _check_source(saved) if options.get("verify") and not _is_cut(options) else {}
         outcome = _outcome(_native.convert(saved.path, str(target), samples, words))
+        for check in outcome.fields.checks:
+            check["snr_db"] = min(check.snr_db, own_figures.get(check.name, math.inf))
         if output is None and target.is_dir():
             raise UsageError("error: this format is a folder, so it needs an `output`")
         content = target.read_bytes() if output is None else b""
@@ -145,11 +150,20 @@ def _outcome(text: str) -> Record:
     return outcome
 
 
+def _check_source(saved: _models.Saved) -> dict[str, float]:
+    """How close each output of the saved file comes to the live model's, if that can be called."""
+    answers = saved.answers() if saved.answers else None
+    return _answers.check(answers, run(saved, answers.inputs)) if answers else {}
+
+
+def _is_cut(options: Mapping[str, Any]) -> bool:
+    return bool(options.get("inputs") or options.get("outputs"))
+
+
 def _shaped(saved: _models.Saved, options: Mapping[str, Any]) -> dict[str, Any]:
     given = {keyword: value for keyword, value in options.items() if value is not None}
     # A cut has inputs and outputs of its own, in the order that it names them.
-    is_cut = bool(given.get("inputs") or given.get("outputs"))
-    return saved.options | ({"order": None} if is_cut else {}) | given
+    return saved.options | ({"order": None} if _is_cut(given) else {}) | given
 
 
 def _input_names(saved: _models.Saved, options: Mapping[str, Any]) -> list[str]:

@@ -1,12 +1,24 @@
 """Models from Python, saved as files that the commands read. A framework is imported only for a model of its own."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
 from ._errors import UsageError
 from ._results import Conversion
+
+
+@dataclass
+class Answers:
+    """One call of a model in its own framework."""
+
+    inputs: dict[str, NDArray[Any]]
+    outputs: list[NDArray[Any]]
+    has_halves: bool
 
 
 @dataclass
@@ -16,6 +28,8 @@ class Saved:
     """The names of the inputs in the model's own order, where the file has them in another."""
     options: dict[str, Any] = field(default_factory=dict)
     """What `convert` needs to keep the model's interface."""
+    answers: Callable[[], Answers | None] | None = None
+    """Calls the live model, if that can be done. It gives None where the results depend on chance."""
 
 
 def save(model: Any, place: Path, example_args: Any = None) -> Saved:
@@ -37,11 +51,15 @@ def save(model: Any, place: Path, example_args: Any = None) -> Saved:
 
         is_keras = bool(packages & {"keras", "tf_keras"})
         return (_tensorflow.save_keras if is_keras else _tensorflow.save_function)(model, place, example_args)
+    if "torch" in packages:
+        from . import _torch
+
+        return _torch.save(model, place, example_args)
     if hasattr(model, "mlir_module_serialized"):
         return save(model.serialize(), place)
     if callable(model):
         return save(_export_jax(model, example_args), place)
-    kinds = "a path, bytes, a Keras model, a tf.function or a JAX function"
+    kinds = "a path, bytes, a PyTorch module, a Keras model, a tf.function or a JAX function"
     raise UsageError(f"error: a model is {kinds}, not {type(model).__name__}")
 
 

@@ -65,8 +65,8 @@ def _add_group(collected: Samples, signature: str | None, inputs: Any, names: Se
     if isinstance(inputs, Mapping):
         arrays = {name: _entry(inputs, name) for name in inputs}
     else:
-        leaves = map(_array, _leaves(inputs))
-        arrays = {names[at] if at < len(names) else f"arr_{at}": leaf for at, leaf in enumerate(leaves)}
+        flat = map(as_array, leaves(inputs))
+        arrays = {names[at] if at < len(names) else f"arr_{at}": leaf for at, leaf in enumerate(flat)}
     collected.start_group(signature)
     for name, value in arrays.items():
         collected.start_array(str(name))
@@ -76,19 +76,19 @@ def _add_group(collected: Samples, signature: str | None, inputs: Any, names: Se
 def _entry(inputs: Mapping[str, Any], name: str) -> NDArray[Any]:
     """What is no array, such as notes beside the samples, is a fault only if an input needs it."""
     try:
-        return _array(inputs[name])
+        return as_array(inputs[name])
     except ValueError:
         return np.empty(0, object)
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> Iterator[Any]:
     """In the order in which TensorFlow and JAX flatten. A list of plain numbers is one array."""
     if isinstance(value, Mapping):
         for key in sorted(value):
-            yield from _leaves(value[key])
+            yield from leaves(value[key])
     elif isinstance(value, tuple) or isinstance(value, list) and not _is_literal(value):
         for item in value:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield value
 
@@ -97,7 +97,11 @@ def _is_literal(value: Any) -> bool:
     return all(map(_is_literal, value)) if isinstance(value, list) else type(value) in (bool, int, float, str, bytes)
 
 
-def _array(value: Any) -> NDArray[Any]:
+def as_array(value: Any) -> NDArray[Any]:
+    if hasattr(value, "detach"):
+        # A tensor of PyTorch's may track gradients, lie on another device, or be bfloat16.
+        value = value.detach().cpu()
+        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
     array = np.asarray(value)
     if array.dtype == object:
         if not all(isinstance(item, str | bytes) for item in array.flat):

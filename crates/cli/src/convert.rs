@@ -35,6 +35,9 @@ pub struct Shaping {
     /// Fix the dynamic dimensions of an input, as in image=1,224,224,3
     #[arg(long, value_name = "NAME=SHAPE")]
     input_shape: Vec<InputShape>,
+    /// Make the NCHW images among the inputs and outputs NHWC
+    #[arg(long)]
+    channels_last: bool,
     #[command(flatten)]
     runtime: Runtime,
     /// Put these inputs and outputs first, in this order
@@ -69,6 +72,7 @@ impl Shaping {
         options.selection.order = self.order;
         options.selection.input_ranges = self.input_range;
         options.input_shapes = self.input_shape;
+        options.channels_last = self.channels_last;
         options.target = self.runtime.target;
         options.runtime_version = self.runtime.runtime_version;
         options
@@ -78,7 +82,7 @@ impl Shaping {
 #[derive(clap::Args)]
 #[command(after_help = "The flags of tflite_convert, such as --saved_model_dir and --output_file, work too.")]
 pub struct Convert {
-    /// A SavedModel folder, a GraphDef, a .tflite file, or StableHLO
+    /// A SavedModel folder, a GraphDef, a .pt2 or .tflite file, or StableHLO
     model: PathBuf,
     /// The file to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "print_pipeline")]

@@ -55,7 +55,7 @@ pub struct Quantize {
     /// One range for every activation, to try size and speed without samples
     #[arg(long, value_name = "MIN,MAX", allow_hyphen_values = true, value_parser = range)]
     default_ranges: Option<(f32, f32)>,
-    /// int8, uint8 or int16 inputs and outputs, in place of float32
+    /// int8, uint8 or int16 inputs and outputs, in place of float32; or int32, in place of int64
     #[arg(long, value_name = "TYPE")]
     io_type: Option<IoType>,
     /// The same for inputs alone

@@ -61,6 +61,14 @@ fn stablehlo_ops() -> String {
     )
 }
 
+fn pytorch_ops() -> String {
+    let names: Vec<String> = litesmith_torch::known_ops().iter().map(|name| format!("`{name}`")).collect();
+    format!(
+        "## PyTorch\n\nWith their overloads, and their in-place and `_copy` forms, within the limits in [PyTorch](pytorch.md):\n\n{}\n",
+        names.join(", ")
+    )
+}
+
 fn builtins() -> String {
     let row = |def: &OpDef| {
         let builtin = Builtin::of(def)?;
@@ -85,9 +93,10 @@ fn builtins() -> String {
 fn ops() -> String {
     format!(
         "# Ops\n\n{ORIGIN}\n\nThe ops that litesmith knows. One may still be refused for its types or attributes; \
-         the error says why.\n\n{}\n{}\n{}",
+         the error says why.\n\n{}\n{}\n{}\n{}",
         tensorflow_ops(),
         stablehlo_ops(),
+        pytorch_ops(),
         builtins()
     )
 }

@@ -10,6 +10,7 @@ use litesmith_ops::movement::Pack;
 use litesmith_tensor::Tensor;
 
 use crate::inputs::Inputs;
+use crate::options::InputShape;
 use crate::options::{Calibration, Origin};
 use crate::output::{Output, failure};
 use crate::samples::{self, Normalization, Purpose, Samples, Twins};
@@ -47,11 +48,18 @@ pub fn run_to_bytes(model: &Path, data: &Calibration, options: &RunOptions) -> R
 }
 
 fn evaluate(model: &Path, data: Origin, options: &RunOptions) -> Result<Vec<u8>> {
-    let module = source::runnable(source::read(model)?)?;
+    let mut module = source::runnable(source::read(model)?)?;
     let signature = source::choose_signature(&module, options.signature.as_deref())?;
     let normalization = Normalization { mean: options.mean.clone(), std: options.std.clone() };
     let samples = Samples::open(data, &signature, Purpose::Run, &normalization)?;
     Twins::of(model, &signature, &[]).check(&samples, "")?;
+    source::finish(&mut module, || {
+        let shape_of = |(name, input): (String, Tensor)| InputShape {
+            name: Some(name),
+            dims: input.shape().iter().map(|&size| size as i64).collect(),
+        };
+        Ok(signature.input_names().into_iter().zip(samples.get(0)?).map(shape_of).collect())
+    })?;
 
     let (evaluator, mut state) = (Evaluator::new(&module, signature.function)?, State::default());
     let mut columns: Vec<Vec<Tensor>> = vec![Vec::new(); signature.outputs.len()];

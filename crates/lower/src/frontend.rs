@@ -60,6 +60,8 @@ pub struct Evaluation {
     pub must_freeze: bool,
     /// Replaces formulas and containers by the ops that they stand for.
     pub unwrapping: Pipeline,
+    /// Unwraps the ops that need fixed sizes, once the inputs have those. It fails for any op that is left, with the cause.
+    pub finishing: Pipeline,
 }
 
 pub trait Frontend: Sync {

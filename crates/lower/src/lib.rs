@@ -3,6 +3,7 @@
 
 mod control;
 pub mod frontend;
+pub mod interface;
 pub mod stablehlo;
 pub mod tf;
 pub mod toolkit;

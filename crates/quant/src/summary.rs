@@ -97,7 +97,13 @@ pub fn is_quantized(module: &Module) -> bool {
 /// Whether a module, of any dialect, has the ops that quantization-aware training leaves, or is quantized StableHLO.
 pub fn was_trained_for_integers(module: &Module) -> bool {
     let rounds = |name: &str| {
-        name.starts_with("tf.FakeQuantWithMinMax") || name.starts_with("tf.QuantizeAndDequantize")
+        let starts = [
+            "tf.FakeQuantWithMinMax",
+            "tf.QuantizeAndDequantize",
+            "aten.fake_quantize_",
+            "torch.ops.quantized_decomposed.",
+        ];
+        starts.iter().any(|start| name.starts_with(start))
     };
     let has_params = |op| Family::of(module.def(op)).is_some() && module.op(op).is_quantized();
     module.all_ops().into_iter().any(|op| rounds(module.def(op).name) || has_params(op))

@@ -90,7 +90,9 @@ fn compare_watched(
     options: &CompareOptions,
     inputs: &Inputs,
 ) -> Result<Comparison> {
-    let (original, converted) = (source::runnable(source::read(source)?)?, source::read(model)?);
+    let (mut original, converted) = (source::runnable(source::read(source)?)?, source::read(model)?);
+    source::finish_like(&mut original, &converted)?;
+    litesmith_lower::interface::match_edges(&mut original, &converted)?;
     let page = options.report.as_deref().map(|path| Page::create(path, inputs)).transpose()?;
     let signature = source::choose_signature(&converted, options.signature.as_deref())?;
     let comparison = between(&original, &converted, signature, &options.samples)?;

@@ -53,8 +53,10 @@ impl<'a> Extras<'a> {
                 .map_err(|cause| failure(path, cause))?;
         }
         let Some(page) = &mut self.report else { return Ok(()) };
-        let (original, converted) =
+        let (mut original, converted) =
             (source::runnable(source::read_selected(model, &options.selection)?)?, source::read(written)?);
+        source::finish(&mut original, || Ok(options.input_shapes.clone()))?;
+        litesmith_lower::interface::match_edges(&mut original, &converted)?;
         let samples = &options.quantize.calibration;
         let has_samples =
             |signature: &Signature| samples.samples_for(signature).is_ok_and(|found| found.is_some());

@@ -10,12 +10,13 @@ pub(super) fn check(quantize: &Quantize, written: &Module) -> Result<()> {
     let signatures = Signature::all(written);
     let inputs = signatures.iter().flat_map(|signature| signature.inputs.iter().enumerate());
     let outputs = signatures.iter().flat_map(|signature| signature.outputs.iter().enumerate());
+    let [io_type, input_type, output_type] = quantize.float_io_types();
     let sides = [
-        Side { noun: "input", other: "output", own: quantize.input_type, ends: inputs.collect() },
-        Side { noun: "output", other: "input", own: quantize.output_type, ends: outputs.collect() },
+        Side { noun: "input", other: "output", own: input_type, ends: inputs.collect() },
+        Side { noun: "output", other: "input", own: output_type, ends: outputs.collect() },
     ];
     for side in &sides {
-        side.own.or(quantize.io_type).map_or(Ok(()), |asked| side.check(asked))?;
+        side.own.or(io_type).map_or(Ok(()), |asked| side.check(asked))?;
         if let Some(asked) = side.own.filter(|&asked| !side.has(asked)) {
             return Err(error!(
                 "`--{0}-type {asked}` has no effect, as the model has no float {0}",
@@ -23,7 +24,7 @@ pub(super) fn check(quantize: &Quantize, written: &Module) -> Result<()> {
             ));
         }
     }
-    match quantize.io_type.filter(|_| sides.iter().all(|side| side.own.is_none())) {
+    match io_type.filter(|_| sides.iter().all(|side| side.own.is_none())) {
         Some(asked) if !sides.iter().any(|side| side.has(asked)) => {
             Err(error!("`--io-type {asked}` has no effect, as the model has no float input or output"))
         }

@@ -17,6 +17,7 @@ use std::path::Path;
 pub use calibrate::calibrate;
 use compile::{compile, read};
 pub use conversion::{Conversion, Remark, Severity};
+use litesmith_lower::interface::match_edges;
 pub use verify::OutputCheck;
 
 use crate::inputs::Inputs;
@@ -63,7 +64,9 @@ fn convert_to_file(
 
     let checks = match as_read {
         Some(as_read) => {
-            let (source, written) = (source::reference(as_read)?, source::read(file.temporary_path())?);
+            let (mut source, written) = (source::reference(as_read)?, source::read(file.temporary_path())?);
+            source::finish(&mut source, || Ok(plan.options.input_shapes.clone()))?;
+            match_edges(&mut source, &written)?;
             let is_quantized = context.findings.is_some();
             verify::compare(&source, &written, &plan.options, is_quantized, &mut context.session().remarks)?
         }

@@ -9,4 +9,4 @@ use litesmith_lower::frontend::Frontend;
 
 /// Files are offered to them in this order, and their lowerings run in it.
 pub(crate) static FRONTENDS: &[&dyn Frontend] =
-    &[&tflite::Tflite, &tensorflow::TensorFlow, &stablehlo::StableHlo];
+    &[&tflite::Tflite, &tensorflow::TensorFlow, &stablehlo::StableHlo, &litesmith_torch::PyTorch];

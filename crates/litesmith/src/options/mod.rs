@@ -27,6 +27,8 @@ pub struct ConvertOptions {
     pub selection: Selection,
     /// Sizes for dynamic dimensions.
     pub input_shapes: Vec<InputShape>,
+    /// Whether the NCHW images among the inputs and outputs become NHWC.
+    pub channels_last: bool,
     pub quantize: Quantize,
     /// The device to fit the model to. An op that still cannot run there is an error.
     pub target: Option<Target>,

@@ -31,12 +31,14 @@ named! {
 }
 
 named! {
-    /// The type of a quantized model's inputs and outputs that were float.
+    /// The type of a quantized model's inputs and outputs that were float, or of any model's that were int64.
     IoType, "types" {
         Float32 = "float32",
         Int8 = "int8",
         Uint8 = "uint8",
         Int16 = "int16",
+        /// For those that were int64. The others are for floats.
+        Int32 = "int32",
     }
 }
 
@@ -64,6 +66,7 @@ impl IoType {
             Self::Int8 => DType::I8,
             Self::Uint8 => DType::U8,
             Self::Int16 => DType::I16,
+            Self::Int32 => DType::I32,
         }
     }
 }
@@ -79,6 +82,8 @@ pub struct Calibration {
     /// Images become `(pixel - mean) / std`, with pixels from 0 to 255: one value, or one for each channel.
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
+    /// Whether images may be given as NCHW, as the source takes them, to a model that is made NHWC.
+    pub(crate) may_be_channels_first: bool,
 }
 
 /// How to quantize. The default keeps a model in float, unless it was trained for integers.
@@ -147,6 +152,12 @@ impl Calibration {
 }
 
 impl Quantize {
+    /// What `io_type`, `input_type` and `output_type` ask of floats.
+    pub(crate) fn float_io_types(&self) -> [Option<IoType>; 3] {
+        [self.io_type, self.input_type, self.output_type]
+            .map(|asked| asked.filter(|&asked| asked != IoType::Int32))
+    }
+
     /// The files and folders that are read.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
         self.calibration.paths().chain(self.statistics.iter().chain(&self.recipe).map(PathBuf::as_path))

@@ -4,6 +4,8 @@ use litesmith_devices::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Run
 use litesmith_ir::passes::{CSE, KEEP_DEFAULT_SIGNATURE, MERGE_SIGNATURES};
 use litesmith_ir::{Attr, Module, Result, Signature, Step, ensure, error};
 use litesmith_lower::frontend::Destination;
+use litesmith_lower::interface::{CHANNELS_LAST, INT32_IO};
+use litesmith_lower::toolkit::narrow::NARROW_INDICES;
 use litesmith_quant::{self as quant};
 use litesmith_tf::saved_model;
 use litesmith_tfl::passes::{self as tfl, FUSE_LSTM, REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
@@ -26,6 +28,10 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     pipeline.extend(plan.target.map(|_| FIX_BATCH.step()));
     pipeline.add(&[&MERGE_SIGNATURES]);
     pipeline.extend(lowering::build(source, destination, widening(source, plan, quantization)).steps);
+    pipeline.extend(plan.options.channels_last.then(|| CHANNELS_LAST.step()));
+    if let Some(sides) = plan.int32_io {
+        pipeline.extend([INT32_IO.with(sides), NARROW_INDICES.step()]);
+    }
     // Optimization can fold a batch norm only into symmetric weights.
     pipeline.extend(quant::was_trained_for_integers(source).then(|| quant::ADAPT_TRAINED_PARAMS.step()));
     pipeline.extend(tfl::optimization().steps);
@@ -44,6 +50,10 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     }
     pipeline.extend(fitted(quantizing, plan).steps);
 
+    // It trades memory for time, which does not suit a small device.
+    // The other frameworks' loops stay as small as they were written, whereas PyTorch's layers are no loops to begin with.
+    let speeding_up = tfl::SpeedUpLoops { unrolls: source.has_dialect("aten") };
+    pipeline.extend(plan.runtime.is_none().then(|| tfl::SPEED_UP_LOOPS.with(speeding_up)));
     pipeline.extend(portable_requantization(plan, quantization));
     if plan.options.selection.signatures.is_empty() && repeats_default_signature(source) {
         pipeline.add(&[&KEEP_DEFAULT_SIGNATURE]);

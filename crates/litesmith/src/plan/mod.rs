@@ -4,9 +4,10 @@ mod quantization;
 
 use litesmith_devices::Runtime;
 use litesmith_ir::{Result, Session, ensure, error};
+use litesmith_lower::interface::Int32Io;
 pub(crate) use quantization::Quantization;
 
-use crate::options::{self, ConvertOptions, Emit, Mode, Target};
+use crate::options::{self, ConvertOptions, Emit, IoType, Mode, Quantize, Target};
 use crate::registry::REGISTRY;
 use crate::{Error, names};
 
@@ -20,6 +21,8 @@ pub(crate) struct Plan {
     /// `None` where any current LiteRT will do.
     pub runtime: Option<Runtime>,
     pub quantization: Quantization,
+    /// The sides on which int64 becomes int32, if there are any.
+    pub int32_io: Option<Int32Io>,
     /// The rewrites that are switched off.
     pub disabled: Vec<&'static str>,
 }
@@ -27,12 +30,15 @@ pub(crate) struct Plan {
 impl Plan {
     /// Fails for all that is wrong whatever the model.
     pub fn new(options: &ConvertOptions, emit: Emit) -> crate::Result<Self> {
+        let mut options = options.clone();
+        options.quantize.calibration.may_be_channels_first = options.channels_last;
         let target = options.target.or((emit == Emit::CArray).then_some(Target::Micro));
         let quantization = Quantization::new(&options.quantize, target)?;
         let runtime = options::runtime(target, options.runtime_version).map_err(Error::usage)?;
         let disabled = options.disable.iter().map(|name| names::rewrite(name.trim()));
         let disabled = disabled.collect::<Result<_>>().map_err(Error::usage)?;
-        let plan = Self { options: options.clone(), emit, target, runtime, quantization, disabled };
+        let int32_io = int32_io(&options.quantize);
+        let plan = Self { options, emit, target, runtime, quantization, int32_io, disabled };
         plan.check().map_err(Error::usage)?;
         Ok(plan)
     }
@@ -72,6 +78,8 @@ impl Plan {
             return Ok(());
         }
         ensure!(self.options.report.is_none(), "`--report` needs an output that ends in .tflite");
+        ensure!(!self.options.channels_last, "`--channels-last` needs an output that ends in .tflite");
+        ensure!(self.int32_io.is_none(), "`--io-type` needs an output that ends in .tflite");
         ensure!(
             self.runtime.is_none(),
             "`--target` and `--runtime-version` are about .tflite files, not the format `{emit}`"
@@ -93,6 +101,12 @@ impl Plan {
             _ => Ok(()),
         }
     }
+}
+
+fn int32_io(flags: &Quantize) -> Option<Int32Io> {
+    let [inputs, outputs] =
+        [flags.input_type, flags.output_type].map(|own| [own, flags.io_type].contains(&Some(IoType::Int32)));
+    (inputs || outputs).then_some(Int32Io { inputs, outputs })
 }
 
 fn list_modes(modes: &[Mode]) -> String {

@@ -18,7 +18,7 @@ pub(crate) struct Quantization {
     pub default_range: Option<Range>,
     pub recipe: Option<RecipeFile>,
     pub saves_recipe: bool,
-    /// What was asked for the inputs, and for the outputs.
+    /// What was asked for the float inputs, and for the outputs.
     pub io_types: [Option<IoType>; 2],
     pub threshold: Threshold,
     pub repairs: bool,
@@ -50,6 +50,7 @@ impl Quantization {
             None if flags.accept_any_snr || flags.default_range.is_some() => Threshold::None,
             None => Threshold::Ruin,
         };
+        let [io_type, input_type, output_type] = flags.float_io_types();
         Ok(Self {
             mode,
             calibration: flags.calibration.clone(),
@@ -57,7 +58,7 @@ impl Quantization {
             default_range: flags.default_range.map(|(min, max)| Range { min: min.into(), max: max.into() }),
             recipe,
             saves_recipe: flags.save_recipe.is_some(),
-            io_types: [flags.input_type, flags.output_type].map(|own| own.or(flags.io_type)),
+            io_types: [input_type, output_type].map(|own| own.or(io_type)),
             threshold,
             repairs: !flags.fast,
             strict: flags.strict,

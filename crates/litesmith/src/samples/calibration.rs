@@ -23,7 +23,15 @@ impl Calibration {
     }
 
     pub(crate) fn open(&self, source: SampleSource, signature: &Signature) -> Result<Samples> {
-        Samples::open(source.origin, signature, Purpose::Calibration, &self.normalization())
+        let open = |signature: &Signature| {
+            Samples::open(source.origin, signature, Purpose::Calibration, &self.normalization())
+        };
+        match open(signature) {
+            Err(error) if self.may_be_channels_first => {
+                Samples::from_channels_first(signature, open).map_err(|_| error)
+            }
+            opened => opened,
+        }
     }
 }
 

@@ -17,6 +17,7 @@ use images::Frame;
 pub(crate) use images::Normalization;
 use litesmith_ir::{Endpoint, Error, Meaning, Result, Signature, error};
 use litesmith_ops::Cast;
+use litesmith_ops::movement::data::transpose;
 use litesmith_tensor::{DType, Tensor};
 pub(crate) use order::{Twins, check_order};
 
@@ -57,6 +58,8 @@ pub(crate) struct Samples {
     /// The part that was read last. There may be more files than a process can map.
     open: Mutex<Option<(usize, Arc<Bound>)>>,
     is_stacked: bool,
+    /// Whether the samples with four axes are NCHW, and are given out as NHWC.
+    moves_channels: bool,
     /// The inputs that some file serves by position, not by name.
     by_position: BTreeSet<usize>,
 }
@@ -77,6 +80,7 @@ impl Samples {
             frame: None,
             open: Mutex::default(),
             is_stacked: false,
+            moves_channels: false,
             by_position: BTreeSet::new(),
         };
         let (path, parts): (_, Vec<Part>) = match origin {
@@ -119,6 +123,17 @@ impl Samples {
         Ok(this)
     }
 
+    /// What `open` finds for the NCHW form of `signature`, as samples for `signature` itself.
+    fn from_channels_first(signature: &Signature, open: impl Fn(&Signature) -> Result<Self>) -> Result<Self> {
+        let mut as_given = signature.clone();
+        for input in &mut as_given.inputs {
+            if let Some(&[batch, height, width, channels]) = input.ty.shape() {
+                input.ty = input.ty.with_shape(&[batch, channels, height, width]);
+            }
+        }
+        Ok(Self { moves_channels: true, ..open(&as_given)? })
+    }
+
     pub fn len(&self) -> usize {
         self.parts.last().map_or(0, |&(_, end)| end)
     }
@@ -138,7 +153,11 @@ impl Samples {
             _ => self.bind(part)?.get(index - start),
         };
         let adapt = |(position, (tensor, input)): (usize, (Tensor, &Endpoint))| {
+            let moves_channels = self.moves_channels && tensor.rank() == 4;
             binding::adapt(tensor, input.ty)
+                .and_then(
+                    |tensor| if moves_channels { transpose(&tensor, &[0, 2, 3, 1]) } else { Ok(tensor) },
+                )
                 .map_err(|error| error.context(format!("sample {index} of `{}`", input.name(position))))
         };
         tensors

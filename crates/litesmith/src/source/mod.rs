@@ -15,7 +15,7 @@ use litesmith_ir::{Error, Module, Result, error};
 use litesmith_lower::frontend::{Input, Part};
 use litesmith_tensor::Blob;
 pub(crate) use recognize::Format;
-pub(crate) use runnable::{reference, runnable};
+pub(crate) use runnable::{finish, finish_like, reference, runnable};
 pub(crate) use selection::choose_signature;
 
 use crate::options::Selection;

@@ -49,9 +49,6 @@ fn explain_other_file(bytes: &[u8]) -> Option<Error> {
         [b'P', b'K', 3, 4, ..] if holds(b"config.json") || holds(b"keras_version") => {
             error!("it is a Keras .keras file, which holds no graph").help(EXPORT_FROM_KERAS)
         }
-        [b'P', b'K', 3, 4, ..] if holds(b"data.pkl") => {
-            error!("it is a PyTorch file").help("export the model to StableHLO, and convert that")
-        }
         [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => {
             error!("it is an archive").help("unpack it, and name the model inside")
         }

@@ -6,6 +6,7 @@ mod serving;
 mod stablehlo;
 mod tensorflow;
 mod tfl;
+mod torch;
 
 use std::sync::LazyLock;
 
@@ -13,7 +14,14 @@ use super::row::NamedPass;
 
 /// A pass with two names is printed under the first.
 pub(crate) static PASSES: LazyLock<Vec<NamedPass>> = LazyLock::new(|| {
-    let groups =
-        [general::all(), tensorflow::all(), stablehlo::all(), tfl::all(), quantize::all(), serving::all()];
+    let groups = [
+        general::all(),
+        tensorflow::all(),
+        stablehlo::all(),
+        torch::all(),
+        tfl::all(),
+        quantize::all(),
+        serving::all(),
+    ];
     groups.into_iter().flatten().collect()
 });

@@ -1,6 +1,8 @@
 //! The names of the passes on tfl ops.
 
 use litesmith_devices as devices;
+use litesmith_lower::interface;
+use litesmith_lower::toolkit::narrow::NARROW_INDICES;
 use litesmith_tfl::passes as tfl;
 
 use crate::names::row::{NamedPass, Row};
@@ -9,6 +11,7 @@ pub(super) fn all() -> Vec<NamedPass> {
     vec![
         Row::new("fix-batch", &devices::FIX_BATCH).into(),
         Row::new("tfl-avoid-kernel-faults", &tfl::AVOID_KERNEL_FAULTS).into(),
+        Row::new("tfl-channels-last", &interface::CHANNELS_LAST).into(),
         Row::new("tfl-check-target", &devices::CHECK_TARGET)
             .option("target", |own| &mut own.runtime.device, "micro, ethos-u or gpu")
             .option(
@@ -34,7 +37,15 @@ pub(super) fn all() -> Vec<NamedPass> {
             )
             .into(),
         Row::new("tfl-fuse-lstm-loops", &tfl::FUSE_LSTM).into(),
+        Row::new("tfl-speed-up-loops", &tfl::SPEED_UP_LOOPS)
+            .option("unrolls", |own| &mut own.unrolls, "Take up to five steps in each turn")
+            .into(),
         Row::new("tfl-if-outline", &tfl::IF_OUTLINE).into(),
+        Row::new("tfl-int32-io", &interface::INT32_IO)
+            .option("inputs", |own| &mut own.inputs, "Change the inputs")
+            .option("outputs", |own| &mut own.outputs, "Change the outputs")
+            .into(),
+        Row::new("tfl-narrow-indices", &NARROW_INDICES).into(),
         Row::new("tfl-optimize", &tfl::OPTIMIZE)
             .negated(
                 "enable-canonicalization",
