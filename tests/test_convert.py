@@ -2,7 +2,6 @@
 
 import shutil
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -140,12 +139,6 @@ def test_a_changed_weight_fails_its_checksum(litesmith, source):
     data[100] ^= 1
     shard.write_bytes(data)
     assert "checksum" in refusal(litesmith, source)
-
-
-@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
-def test_keras_files_say_how_to_export(litesmith, tmp_path, name):
-    keras.Sequential([keras.Input([2]), keras.layers.Dense(1)]).save(tmp_path / name)
-    assert ".export(" in refusal(litesmith, tmp_path / name)
 
 
 def test_foreign_files_and_folders(litesmith, source):

@@ -8,5 +8,10 @@ mod tflite;
 use litesmith_lower::frontend::Frontend;
 
 /// Files are offered to them in this order, and their lowerings run in it.
-pub(crate) static FRONTENDS: &[&dyn Frontend] =
-    &[&tflite::Tflite, &tensorflow::TensorFlow, &stablehlo::StableHlo, &litesmith_torch::PyTorch];
+pub(crate) static FRONTENDS: &[&dyn Frontend] = &[
+    &tflite::Tflite,
+    &litesmith_keras::Keras,
+    &tensorflow::TensorFlow,
+    &stablehlo::StableHlo,
+    &litesmith_torch::PyTorch,
+];

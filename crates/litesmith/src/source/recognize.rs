@@ -6,11 +6,6 @@ use litesmith_lower::frontend::{Frontend, Input};
 use crate::frontends::FRONTENDS;
 use crate::registry::REGISTRY;
 
-const EXPORT_FROM_KERAS: &str = "export it as a SavedModel, and convert that folder: `keras.models.load_model(path).export(\"saved_model\")`";
-
-/// An archive names its first members within this many bytes.
-const ARCHIVE_HEAD: usize = 4096;
-
 pub(crate) enum Format {
     Of(&'static dyn Frontend),
     /// It may hold the ops of any front end.
@@ -39,16 +34,8 @@ impl Format {
 
 /// The files that users take for models.
 fn explain_other_file(bytes: &[u8]) -> Option<Error> {
-    let head = &bytes[..bytes.len().min(ARCHIVE_HEAD)];
-    let holds = |mark: &[u8]| head.windows(mark.len()).any(|window| window == mark);
     Some(match bytes {
         [] => error!("it is empty"),
-        [0x89, b'H', b'D', b'F', ..] => {
-            error!("it is a Keras .h5 file, which holds no graph").help(EXPORT_FROM_KERAS)
-        }
-        [b'P', b'K', 3, 4, ..] if holds(b"config.json") || holds(b"keras_version") => {
-            error!("it is a Keras .keras file, which holds no graph").help(EXPORT_FROM_KERAS)
-        }
         [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => {
             error!("it is an archive").help("unpack it, and name the model inside")
         }

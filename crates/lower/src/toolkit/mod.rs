@@ -27,4 +27,5 @@ pub mod slicing;
 pub mod sort;
 pub mod statistics;
 pub mod term;
+pub mod variable;
 pub mod window;

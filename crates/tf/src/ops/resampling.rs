@@ -37,7 +37,12 @@ impl Resampling {
                 by_centres: op.bool("half_pixel_centers")?,
             });
         }
-        let (kernel, radius): (fn(f32) -> f32, _) = match op.str("kernel_type")? {
+        Self::filter(op.str("kernel_type")?, op.bool("antialias")?)
+    }
+
+    /// With one of the kernels of `ScaleAndTranslate`.
+    pub fn filter(kernel_type: &str, antialias: bool) -> Result<Self> {
+        let (kernel, radius): (fn(f32) -> f32, _) = match kernel_type {
             "lanczos1" => (|x| lanczos(x, 1.0), 1.0),
             "lanczos3" => (|x| lanczos(x, 3.0), 3.0),
             "lanczos5" => (|x| lanczos(x, 5.0), 5.0),
@@ -48,7 +53,7 @@ impl Resampling {
             "mitchellcubic" => (|x| cubic(x, 1.0 / 3.0, 1.0 / 3.0), 2.0),
             other => return Err(error!("litesmith does not know the kernel `{other}`")),
         };
-        Ok(Self::Filter { kernel, radius, antialias: op.bool("antialias")? })
+        Ok(Self::Filter { kernel, radius, antialias })
     }
 
     /// The `[to, from]` weights of spatial axis 0 or 1. `settings` are the operands after the images.

@@ -1,7 +1,8 @@
 //! Weights as constants, and as variables where the program writes to them.
 
 use litesmith_ir::rewrite::{Naming, Rewriter};
-use litesmith_ir::{Attrs, Block, Error, Location, Place, Result, Type, Value, attrs, ensure, error};
+use litesmith_ir::{Attrs, Block, Error, Location, Place, Result, Value, attrs, ensure, error};
+use litesmith_lower::toolkit::variable::handle;
 use litesmith_tfl::ops as tfl;
 
 use super::graph::{Importer, Scope, meta};
@@ -106,10 +107,4 @@ pub fn make_variables(
     let mut ir = Rewriter::new(&mut importer.ir, Place::Start(body), Location::UNKNOWN);
     ir.add_op(&tfl::CALL_ONCE, &[], &[], attrs!["session_init_function" => INITIALIZER]);
     Ok(())
-}
-
-fn handle(ir: &mut Rewriter, name: &str) -> Value {
-    let ty = Type::tensor(Type::dialect("tf_type.resource", Vec::new()), &[]);
-    let op = ir.add_op(&tfl::VAR_HANDLE, &[], &[ty], attrs!["container" => "", "shared_name" => name]);
-    ir.result(op)
 }
