@@ -1,4 +1,4 @@
-"""Writing and reading LiteRT's model metadata, whose schema no installed package has.
+"""Writing and reading LiteRT's model metadata slot by slot, so that it may be odd or damaged.
 
 A table is a dictionary from slots to strings, tables, lists of those, float32 arrays, or bytes as integers.
 """

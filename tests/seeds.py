@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras_seeds
 import model_metadata as meta
 import numpy as np
 import tensorflow as tf
@@ -118,11 +119,14 @@ def write_corpus(litesmith, folder):
         "saved_model": [(saved / "saved_model.pb").read_bytes()],
         "checkpoint": [(saved / INDEX).read_bytes() + b"<shard>" + (saved / SHARD).read_bytes()],
         "exported_program": [torch_programs.content("lstm"), *torch_programs.seeds()],
+        "keras": list(keras_seeds.files(companions)),
+        "keras_config": list(keras_seeds.configs(companions)),
+        "samples": list(keras_seeds.samples(companions)),
         "statistics": [(companions / "model.stats").read_bytes()],
     }
     for target, seeds in corpus.items():
         (folder / target).mkdir()
-        for index, seed in enumerate(seed for seed in seeds if len(seed) < 20_000):
+        for index, seed in enumerate(seed for seed in seeds if len(seed) < 20_000 or target.startswith("keras")):
             (folder / target / f"seed-{index}").write_bytes(seed)
 
 

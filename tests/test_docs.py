@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from guide_files import GESTURES, write_flowers, write_gestures
 from PIL import Image
 
 ROOT = Path(__file__).parent.parent
@@ -56,6 +57,8 @@ def stock(litesmith, tmp_path_factory):
     for number, shard in enumerate(np.split(IMAGES, 2), 1):
         np.savez(folder / f"shard-{number}.npz", image=shard)
         Image.fromarray(np.uint8(shard[0, 0, ..., 0].clip(0, 1) * 255)).save(folder / f"photos/{number}.png")
+    write_flowers(folder)
+    write_gestures(folder)
     return folder
 
 
@@ -65,6 +68,7 @@ def run(script, litesmith, stock, folder):
     command = ["bash", "-e", "-o", "pipefail", "-c", script]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, f"{script}\n{done.stderr}"
+    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -81,6 +85,28 @@ def test_the_first_example_keeps_its_answers_in_int8(litesmith, stock, tmp_path)
     actual = interpreter.get_signature_runner("serving_default")(image=IMAGES[:, 0])["output_0"]
     np.testing.assert_allclose(actual, source.serve(IMAGES[:, 0]), atol=0.03)
     assert sum(tensor["dtype"] == np.float32 for tensor in interpreter.get_tensor_details()) == 2
+
+
+def test_the_guide_for_photos_ends_with_the_right_label(litesmith, stock, tmp_path, monkeypatch, capsys, package):
+    page = ROOT / "docs/guide-photos.md"
+    printed = run(scripts(page)[0], litesmith, stock, tmp_path)
+    assert "right class: 100.0% before, 100.0% after" in printed and "in float: nothing" in printed
+    assert "uint8[?, 32, 32, 3], scale 1, zero point 0" in printed and "3 labels: daisy, rose, tulip" in printed
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)[1], {})
+    assert capsys.readouterr().out == "rose\n"
+
+
+def test_the_guide_for_sensors_ends_with_an_array_that_classifies(litesmith, stock, tmp_path):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    printed = run(scripts(ROOT / "docs/guide-sensors.md")[0], litesmith, stock, tmp_path)
+    assert "right class: 100.0% before, 100.0% after" in printed
+    array = re.search(r"\[\d*\] = \{(.*?)\}", (tmp_path / "gestures.h").read_text(), re.DOTALL)[1]
+    interpreter = runtime.Interpreter.from_bytes(bytes(int(byte, 0) for byte in re.findall(r"\w+", array)))
+    for index, windows in enumerate(GESTURES.values()):
+        interpreter.set_input(windows[:1], 0)
+        interpreter.invoke()
+        assert interpreter.get_output(0).argmax() == index
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

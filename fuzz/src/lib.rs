@@ -96,6 +96,31 @@ pub fn statistics(bytes: &[u8]) {
     });
 }
 
+/// The config of an unzipped Keras model, after the number of the model whose weights it goes with.
+pub fn keras_config(bytes: &[u8]) {
+    let Some((number, config)) = bytes.split_first() else { return };
+    let (folder, sound) = (tempfile::tempdir().unwrap(), companion(&format!("keras/{number}")));
+    fs::write(folder.path().join("config.json"), config).unwrap();
+    let link = |name| std::os::unix::fs::symlink(sound.join(name), folder.path().join(name));
+    if ["metadata.json", "model.weights.h5"].into_iter().try_for_each(link).is_ok() {
+        let output = tempfile::tempdir().unwrap();
+        convert(folder.path(), output.path(), &options_for(bytes, folder.path()));
+    }
+}
+
+/// A table or a sound, for a model that takes a sequence.
+pub fn samples(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join(if bytes.starts_with(b"RIFF") { "input.wav" } else { "input.csv" });
+    fs::write(&data, bytes).unwrap();
+    let _ = litesmith::run(
+        &companion("sequence.mlir"),
+        &data,
+        &folder.path().join("output.npz"),
+        &Default::default(),
+    );
+}
+
 pub fn saved_model(bytes: &[u8]) {
     saved_model_with(&[(GRAPH, bytes)]);
 }

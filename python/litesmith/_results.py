@@ -62,6 +62,28 @@ class LayerHarm(Record):
     cure: str
 
 
+class ClassAccuracy(Record):
+    name: str
+    samples: int
+    right_before: int
+    right_after: int
+
+
+class TensorMetadata(Record):
+    name: str
+    content: Literal["features", "image", "audio", "boxes"]
+    mean: list[float]
+    std: list[float]
+    sample_rate: int | None
+    labels: list[str]
+
+
+class Metadata(Record):
+    name: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
 class Misfit(Record):
     layer: str | None
     op: str | None
@@ -98,6 +120,7 @@ class Inspection(_Printed):
     weight_bytes: dict[str, int]
     bytes: int
     fit: Fit  # only with `target` or `runtime_version`
+    metadata: Metadata  # only where the model has any
 
 
 class Comparison(_Printed):
@@ -105,6 +128,7 @@ class Comparison(_Printed):
 
     outputs: list[OutputError]
     layers: list[LayerHarm]
+    classes: list[ClassAccuracy]
 
     def __init__(self, fields: Record, text: str, report: str) -> None:
         super().__init__(fields, text)

@@ -1,10 +1,11 @@
-"""A stand-in for the converter in `tf.lite`."""
+"""A stand-in for the converter and the interpreter in `tf.lite`."""
 
 import enum
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,22 @@ from ._errors import UsageError, warn
 from ._options import type_name
 
 __all__ = ["OpsSet", "Optimize", "RepresentativeDataset", "TFLiteConverter", "TargetSpec"]
+
+
+# These run models, which is LiteRT's job. They are left out of `__all__`, so that `import *` needs no runtime.
+_FROM_LITERT = ("Interpreter", "OpResolverType", "load_delegate")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "experimental":
+        return SimpleNamespace(**{own: __getattr__(own) for own in _FROM_LITERT[1:]})
+    if name not in _FROM_LITERT:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        from ai_edge_litert import interpreter
+    except ImportError as cause:
+        raise ImportError(f"`{name}` is LiteRT's; install it with `pip install 'litesmith[litert]'`") from cause
+    return getattr(interpreter, name)
 
 
 class Optimize(enum.Enum):

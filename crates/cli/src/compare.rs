@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use litesmith::CompareOptions;
 
 use crate::Outcome;
-use crate::quantize::Pixels;
+use crate::quantize::Reading;
 
 #[derive(clap::Args)]
 pub struct Compare {
@@ -25,7 +25,7 @@ pub struct Compare {
 #[derive(clap::Args)]
 pub struct CompareFlags {
     #[command(flatten)]
-    pixels: Pixels,
+    reading: Reading,
     /// The signature to compare, where the model has several
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
@@ -37,7 +37,7 @@ pub struct CompareFlags {
 impl From<CompareFlags> for CompareOptions {
     fn from(flags: CompareFlags) -> Self {
         let mut options = Self::default();
-        options.samples = flags.pixels.with_data(Vec::new());
+        options.samples = flags.reading.with_data(Vec::new());
         options.signature = flags.signature;
         options.report = flags.report;
         options

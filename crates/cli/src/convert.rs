@@ -38,6 +38,9 @@ pub struct Shaping {
     /// Make the NCHW images among the inputs and outputs NHWC
     #[arg(long)]
     channels_last: bool,
+    /// Make image inputs uint8 pixels, and apply --mean and --std inside the model
+    #[arg(long)]
+    raw_images: bool,
     #[command(flatten)]
     runtime: Runtime,
     /// Put these inputs and outputs first, in this order
@@ -73,6 +76,7 @@ impl Shaping {
         options.selection.input_ranges = self.input_range;
         options.input_shapes = self.input_shape;
         options.channels_last = self.channels_last;
+        options.raw_images = self.raw_images;
         options.target = self.runtime.target;
         options.runtime_version = self.runtime.runtime_version;
         options
@@ -82,7 +86,7 @@ impl Shaping {
 #[derive(clap::Args)]
 #[command(after_help = "The flags of tflite_convert, such as --saved_model_dir and --output_file, work too.")]
 pub struct Convert {
-    /// A SavedModel folder, a GraphDef, a .pt2 or .tflite file, or StableHLO
+    /// A SavedModel folder, a GraphDef, a .keras, .h5, .pt2 or .tflite file, or StableHLO
     model: PathBuf,
     /// The file to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "print_pipeline")]
@@ -101,6 +105,9 @@ pub struct ConvertFlags {
     emit: Option<Emit>,
     #[command(flatten)]
     shaping: Shaping,
+    /// Write these labels, one a line, and --mean and --std into the model as LiteRT's metadata
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
     /// Keep TensorFlow ops that have no builtin, for kernels of your own
     #[arg(long)]
     allow_custom_ops: bool,
@@ -126,6 +133,7 @@ impl ConvertFlags {
         options.emit = self.emit.or_else(|| output.and_then(Emit::of_output));
         options.quantize = self.quantize.into();
         options.allow_custom_ops = self.allow_custom_ops;
+        options.labels = self.labels;
         options.verify = self.verify;
         options.report = self.report;
         options.explain = self.explain;

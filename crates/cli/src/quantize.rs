@@ -1,5 +1,6 @@
 //! The flags of quantization, and `litesmith calibrate`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use litesmith::{Calibration, ConvertOptions, Emit, IoType, Mode};
@@ -7,37 +8,49 @@ use litesmith::{Calibration, ConvertOptions, Emit, IoType, Mode};
 use crate::Outcome;
 use crate::convert::Shaping;
 
-/// What turns the pixels of images into inputs.
+/// What turns the pixels of images, and the rows of tables, into inputs.
 #[derive(clap::Args)]
-pub struct Pixels {
+pub struct Reading {
     /// Taken from the pixels of images, which go from 0 to 255; one value, or one for each channel
     #[arg(long, value_name = "M,...", value_delimiter = ',', allow_hyphen_values = true)]
     mean: Vec<f32>,
     /// What pixels are then divided by
     #[arg(long, value_name = "S,...", value_delimiter = ',')]
     std: Vec<f32>,
+    /// The columns of a CSV file that feed the model, by header or by position, as in x,y,z or 2-7
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// The column that has each row's class, and is not fed to the model
+    #[arg(long, value_name = "NAME")]
+    label_column: Option<String>,
+    /// The number of rows in one sample, where the input's shape does not show it
+    #[arg(long, value_name = "ROWS")]
+    window: Option<NonZeroUsize>,
 }
 
-impl Pixels {
+impl Reading {
     pub fn with_data(self, data: Vec<PathBuf>) -> Calibration {
         let mut calibration = Calibration::default();
         (calibration.data, calibration.mean, calibration.std) = (data, self.mean, self.std);
+        calibration.columns.features = self.columns;
+        calibration.columns.label = self.label_column;
+        calibration.columns.window = self.window.map(NonZeroUsize::get);
         calibration
     }
 }
 
 #[derive(clap::Args)]
 pub struct Samples {
-    /// Samples of the inputs: .npz, .safetensors, or a folder of .npy, .npz or images; SIGNATURE=DATA for one signature
+    /// Samples of the inputs: .npz, .safetensors, .csv, or a folder of arrays, tables, images or .wav files; SIGNATURE=DATA for one signature
     #[arg(long, value_name = "DATA")]
     calibration: Vec<PathBuf>,
     #[command(flatten)]
-    pixels: Pixels,
+    reading: Reading,
 }
 
 impl From<Samples> for Calibration {
     fn from(flags: Samples) -> Self {
-        flags.pixels.with_data(flags.calibration)
+        flags.reading.with_data(flags.calibration)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use litesmith::RunOptions;
 
 use crate::Outcome;
-use crate::quantize::Pixels;
+use crate::quantize::Reading;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -22,7 +22,7 @@ pub struct Run {
 #[derive(clap::Args)]
 pub struct RunFlags {
     #[command(flatten)]
-    pixels: Pixels,
+    reading: Reading,
     /// The signature to call, where the model has several
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
@@ -30,11 +30,12 @@ pub struct RunFlags {
 
 impl From<RunFlags> for RunOptions {
     fn from(flags: RunFlags) -> Self {
-        let pixels = flags.pixels.with_data(Vec::new());
+        let reading = flags.reading.with_data(Vec::new());
         let mut options = Self::default();
         options.signature = flags.signature;
-        options.mean = pixels.mean;
-        options.std = pixels.std;
+        options.mean = reading.mean;
+        options.std = reading.std;
+        options.columns = reading.columns;
         options
     }
 }

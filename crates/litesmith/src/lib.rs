@@ -23,21 +23,24 @@ mod reference;
 mod registry;
 mod run;
 mod samples;
+mod shipping;
 mod source;
 #[doc(hidden)]
 pub mod translate;
 mod verdict;
 
-pub use compare::{CompareOptions, Comparison, LayerHarm, OutputError, compare};
+pub use compare::{ClassAccuracy, CompareOptions, Comparison, LayerHarm, OutputError, compare};
 pub use convert::{Conversion, OutputCheck, Remark, Severity, calibrate, convert, pipeline};
 pub use error::{Error, Result};
 pub use inspect::{
-    Fit, InspectOptions, Inspection, Misfit, SignatureInfo, TensorInfo, inspect, inspect_with,
+    Fit, InspectOptions, Inspection, Metadata, Misfit, SignatureInfo, TensorInfo, TensorMetadata, inspect,
+    inspect_with,
 };
 #[doc(hidden)]
 pub use options::{Arrays, ArraysWriter};
 pub use options::{
-    Calibration, ConvertOptions, Emit, InputShape, IoType, Mode, Quantize, RuntimeVersion, Selection, Target,
+    Calibration, Columns, ConvertOptions, Emit, InputShape, IoType, Mode, Quantize, RuntimeVersion,
+    Selection, Target,
 };
 #[doc(hidden)]
 pub use output::{abandon_outputs, is_standard_output_taken};

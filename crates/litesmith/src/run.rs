@@ -10,10 +10,9 @@ use litesmith_ops::movement::Pack;
 use litesmith_tensor::Tensor;
 
 use crate::inputs::Inputs;
-use crate::options::InputShape;
-use crate::options::{Calibration, Origin};
+use crate::options::{Calibration, Columns, Origin};
 use crate::output::{Output, failure};
-use crate::samples::{self, Normalization, Purpose, Samples, Twins};
+use crate::samples::{self, Purpose, Samples, Twins};
 use crate::{Result, source};
 
 /// Start from `RunOptions::default()`, and set fields.
@@ -25,6 +24,8 @@ pub struct RunOptions {
     /// For images, as in [`crate::Calibration`].
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
+    /// For tables.
+    pub columns: Columns,
 }
 
 /// Calls the model on the samples in `data`, in order, and writes its outputs as an `.npz` file.
@@ -50,16 +51,12 @@ pub fn run_to_bytes(model: &Path, data: &Calibration, options: &RunOptions) -> R
 fn evaluate(model: &Path, data: Origin, options: &RunOptions) -> Result<Vec<u8>> {
     let mut module = source::runnable(source::read(model)?)?;
     let signature = source::choose_signature(&module, options.signature.as_deref())?;
-    let normalization = Normalization { mean: options.mean.clone(), std: options.std.clone() };
-    let samples = Samples::open(data, &signature, Purpose::Run, &normalization)?;
+    let RunOptions { mean, std, columns, .. } = options.clone();
+    let mut settings = Calibration { mean, std, columns, ..Calibration::default() };
+    settings.take_scale_from(&module);
+    let samples = Samples::open(data, &signature, Purpose::Run, &settings)?;
     Twins::of(model, &signature, &[]).check(&samples, "")?;
-    source::finish(&mut module, || {
-        let shape_of = |(name, input): (String, Tensor)| InputShape {
-            name: Some(name),
-            dims: input.shape().iter().map(|&size| size as i64).collect(),
-        };
-        Ok(signature.input_names().into_iter().zip(samples.get(0)?).map(shape_of).collect())
-    })?;
+    source::finish(&mut module, || samples.first_shapes())?;
 
     let (evaluator, mut state) = (Evaluator::new(&module, signature.function)?, State::default());
     let mut columns: Vec<Vec<Tensor>> = vec![Vec::new(); signature.outputs.len()];

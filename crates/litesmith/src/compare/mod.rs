@@ -1,22 +1,27 @@
 //! `compare`: how far a model's results are from its source's, and which layers are to blame.
 
+mod classes;
+mod pairing;
 mod report;
 
 use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use litesmith_ir::eval::State;
 use litesmith_ir::passes::INLINE;
-use litesmith_ir::{Dataflow, Endpoint, Module, Op, Pipeline, Session, Signature, error};
+use litesmith_ir::{Module, Op, Pipeline, Session, Signature, error};
+use litesmith_lower::interface::PixelScale;
 use litesmith_quant::{self as quant, Cause, Distribution, Harm, Quality, Scope};
-use litesmith_tensor::{DType, Tensor};
 use serde::Serialize;
 
-use crate::callable::Callable;
+pub use self::classes::ClassAccuracy;
+use self::classes::Tally;
+pub(crate) use self::classes::lines as class_lines;
+use self::pairing::Pairing;
+pub(crate) use self::pairing::with_real_inputs;
 use crate::inputs::Inputs;
 use crate::output::{Output, failure};
-use crate::quantize::{Measured, affordable_samples};
+use crate::quantize::{Measured, affordable_samples, spread};
 use crate::registry::REGISTRY;
 use crate::verdict;
 use crate::{Calibration, Result, source};
@@ -38,6 +43,8 @@ pub struct Comparison {
     pub outputs: Vec<OutputError>,
     /// The layers that round, the most harmful first.
     pub layers: Vec<LayerHarm>,
+    /// Empty unless the model is a classifier, and a column or their folders give the samples' classes.
+    pub classes: Vec<ClassAccuracy>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -92,10 +99,25 @@ fn compare_watched(
 ) -> Result<Comparison> {
     let (mut original, converted) = (source::runnable(source::read(source)?)?, source::read(model)?);
     source::finish_like(&mut original, &converted)?;
+    let mut samples = options.samples.clone();
+    match PixelScale::folded_into(&converted).filter(|_| PixelScale::folded_into(&original).is_none()) {
+        Some(scale) => {
+            let agrees =
+                !samples.normalization().is_given() || samples.normalization().lists() == scale.lists();
+            if !agrees {
+                return Err(error!(
+                    "the model scales its pixels itself, and not by this `--mean` and `--std`"
+                )
+                .into());
+            }
+            samples.fold_scale(scale);
+        }
+        None => [&original, &converted].into_iter().for_each(|model| samples.take_scale_from(model)),
+    }
     litesmith_lower::interface::match_edges(&mut original, &converted)?;
     let page = options.report.as_deref().map(|path| Page::create(path, inputs)).transpose()?;
     let signature = source::choose_signature(&converted, options.signature.as_deref())?;
-    let comparison = between(&original, &converted, signature, &options.samples)?;
+    let comparison = between(&original, &converted, signature, &samples, None)?;
     if let Some(mut page) = page {
         let verdict: Vec<String> = comparison.outputs.iter().map(|output| output.verdict.clone()).collect();
         page.write(model, &converted, &comparison, &verdict, &[])?;
@@ -135,53 +157,29 @@ impl<'a> Page<'a> {
     }
 }
 
-/// Compares `signature` of `converted` with the same one of `original`.
+/// Compares `signature` of `converted` with the same one of `original`. `labels` overrule those in the file.
 pub(crate) fn between(
     original: &Module,
     converted: &Module,
     signature: Signature,
     data: &Calibration,
+    labels: Option<&[String]>,
 ) -> litesmith_ir::Result<Comparison> {
-    let named = signature.key.as_deref().and_then(|key| source::choose_signature(original, Some(key)).ok());
-    let mut own = named.map_or_else(|| source::choose_signature(original, None), Ok)?;
-    let (inputs, outputs) = (
-        places(&signature.inputs, &own.inputs, "input")?,
-        places(&own.outputs, &signature.outputs, "output")?,
-    );
-    for (fixed, &place) in signature.inputs.iter().zip(&inputs) {
-        own.inputs[place].ty = fixed.ty.with_element(own.inputs[place].ty.element());
-    }
-    // Quantized inputs are given as the real numbers that they stand for.
-    for input in own.inputs.iter_mut().filter(|input| input.ty.quantization().is_some()) {
-        input.ty = input.ty.with_element(DType::F32);
-    }
-    let samples =
-        data.samples_for(&own)?.ok_or_else(|| error!("a comparison needs samples of the model's inputs"))?;
-    let (function, names) = (signature.function, own.output_names());
-    let (sides, mut states) = (
-        [
-            Callable::new(original, Signature::of(original, own.function))?,
-            Callable::new(converted, signature)?,
-        ],
-        [State::default(), State::default()],
-    );
-    let in_its_order = sides[1].qualities(converted, &Dataflow::new(converted));
-    let mut qualities: Vec<Quality> = outputs.iter().map(|&place| in_its_order[place].clone()).collect();
-    let mut calls = Vec::new();
+    let function = signature.function;
+    let pairing = Pairing::new(original, converted, signature, data)?;
+    let (samples, names) = (&pairing.samples, pairing.output_names());
+    let (mut qualities, mut tally) = (pairing.qualities(converted), pairing.tally(converted, labels));
+    let (mut calls, mut states) = (Vec::new(), Default::default());
     let kept = affordable_samples(converted) / HARM_SHARE;
     for index in 0..samples.len() {
-        let sample = samples.get(index)?;
-        let call: Vec<Tensor> = inputs.iter().map(|&place| sample[place].clone()).collect();
-        let (expected, actual) =
-            (sides[0].call(&sample, &mut states[0])?, sides[1].call(&call, &mut states[1])?);
-        for (((quality, expected), &place), name) in
-            qualities.iter_mut().zip(expected).zip(&outputs).zip(&names)
-        {
+        let call = pairing.call(index, &mut states)?;
+        for (position, quality) in qualities.iter_mut().enumerate() {
             quality
-                .add(&expected, &actual[place])
-                .map_err(|error| error.context(format!("output `{name}`")))?;
+                .add(&call.expected[position], &call.actual[position])
+                .map_err(|error| error.context(format!("output `{}`", names[position])))?;
         }
-        calls.extend((index < kept).then_some(call));
+        tally.iter_mut().try_for_each(|tally| tally.add(index, &call.expected, &call.actual))?;
+        calls.extend((index < kept).then_some(call.inputs));
     }
     let mut flat = converted.clone();
     Pipeline::of(&[&INLINE]).run(&mut flat, &mut Session::new(&REGISTRY))?;
@@ -190,7 +188,31 @@ pub(crate) fn between(
         .map(|harm| LayerHarm::new(&flat, harm))
         .collect();
     let output = |(name, quality)| OutputError::new(name, quality, samples.len());
-    Ok(Comparison { outputs: names.into_iter().zip(qualities).map(output).collect(), layers })
+    Ok(Comparison {
+        outputs: names.into_iter().zip(qualities).map(output).collect(),
+        layers,
+        classes: tally.map(Tally::finish).unwrap_or_default(),
+    })
+}
+
+/// Only the accuracy by class, on samples from all over where there are very many.
+pub(crate) fn by_class(
+    original: &Module,
+    converted: &Module,
+    signature: Signature,
+    data: &Calibration,
+    labels: Option<&[String]>,
+) -> litesmith_ir::Result<Vec<ClassAccuracy>> {
+    const MAX_SAMPLES: usize = 2000;
+    let pairing = Pairing::new(original, converted, signature, data)?;
+    let Some(mut tally) = pairing.tally(converted, labels) else { return Ok(Vec::new()) };
+    let (len, mut states) = (pairing.samples.len(), Default::default());
+    let count = len.min(MAX_SAMPLES);
+    for index in (0..count).map(|number| spread(number, count, len)) {
+        let call = pairing.call(index, &mut states)?;
+        tally.add(index, &call.expected, &call.actual)?;
+    }
+    Ok(tally.finish())
 }
 
 impl OutputError {
@@ -206,18 +228,6 @@ impl OutputError {
             name,
         }
     }
-}
-
-/// Where each of `wanted` is in `given`: by name if all have one there, and else by position.
-fn places(wanted: &[Endpoint], given: &[Endpoint], what: &str) -> litesmith_ir::Result<Vec<usize>> {
-    let by_name =
-        wanted.iter().map(|end| given.iter().position(|other| end.key.is_some() && other.key == end.key));
-    let by_position = (wanted.len() == given.len()).then(|| (0..given.len()).collect());
-    let found = by_position.map(|by_position| by_name.collect::<Option<_>>().unwrap_or(by_position));
-    found.ok_or_else(|| {
-        error!("the two models differ in their numbers of {what}s")
-            .help("give the source first, then its conversion")
-    })
 }
 
 /// The layer's own name, without those of the ops that were fused into it.
@@ -282,6 +292,10 @@ impl fmt::Display for Comparison {
             write!(f, "\n{snr_db:6.1} dB  {max_error:>13.3e}  {share:>7}  {}", name.escape_debug())?;
             worst_part.iter().try_for_each(|part| write!(f, ", worst in {part}"))?;
         }
+        class_lines(&self.classes)
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, line)| write!(f, "{}\n{line}", if index == 0 { "\n" } else { "" }))?;
         let Some(worst) = self.layers.first() else { return Ok(()) };
         write!(f, "\n\n{:>9}  {:<15}  {:<17}  layer", "SNR alone", "likely cause", "op")?;
         for LayerHarm { name, op, snr_db, cause, .. } in self.layers.iter().take(MAX_LAYERS_SHOWN) {

@@ -37,6 +37,7 @@ pub(super) fn page(
     let values = context! {
         title, verdict, remarks,
         outputs => comparison.outputs,
+        classes => comparison.classes,
         layers => layers.collect::<Vec<_>>(),
         largest => largest.collect::<Vec<_>>(),
         floats => floats.collect::<Vec<_>>(),

@@ -7,7 +7,7 @@ use litesmith_ir::error;
 
 use super::compile::read;
 use super::conversion::Conversion;
-use super::provenance;
+use super::{prepare, provenance};
 use crate::inputs::Inputs;
 use crate::options::{ConvertOptions, Emit, Mode};
 use crate::output::{Output, failure};
@@ -33,6 +33,7 @@ fn calibrate_watched(
     options.quantize.mode = Some(Mode::Int8);
     let plan = Plan::new(&options, options.emit.unwrap_or(Emit::Tflite))?;
     let mut module = read(model, &plan)?;
+    let plan = prepare::for_model(&plan, model, &module)?;
     let mut file = Output::create(output, inputs)?;
 
     let mut context = Context::new(plan.session());

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use litesmith_ir::{Result, Signature, error};
+use litesmith_ir::{Module, Result, Signature, error};
 
 use crate::compare::{self, Page};
 use crate::inputs::Inputs;
@@ -53,10 +53,8 @@ impl<'a> Extras<'a> {
                 .map_err(|cause| failure(path, cause))?;
         }
         let Some(page) = &mut self.report else { return Ok(()) };
-        let (mut original, converted) =
-            (source::runnable(source::read_selected(model, &options.selection)?)?, source::read(written)?);
-        source::finish(&mut original, || Ok(options.input_shapes.clone()))?;
-        litesmith_lower::interface::match_edges(&mut original, &converted)?;
+        let converted = source::read(written)?;
+        let original = original(model, plan, &converted)?;
         let samples = &options.quantize.calibration;
         let has_samples =
             |signature: &Signature| samples.samples_for(signature).is_ok_and(|found| found.is_some());
@@ -68,7 +66,7 @@ impl<'a> Extras<'a> {
         page.write(
             output,
             &converted,
-            &compare::between(&original, &converted, signature, samples)?,
+            &compare::between(&original, &converted, signature, samples, plan.labels.as_deref())?,
             verdict,
             &remarks,
         )
@@ -78,4 +76,43 @@ impl<'a> Extras<'a> {
         self.recipe.map(Output::commit).transpose()?;
         self.report.map_or(Ok(()), Page::commit)
     }
+}
+
+/// The source, ready to take the same samples as `converted`.
+fn original(model: &Path, plan: &Plan, converted: &Module) -> Result<Module> {
+    let mut original = source::runnable(source::read_selected(model, &plan.options.selection)?)?;
+    source::finish(&mut original, || Ok(plan.options.input_shapes.clone()))?;
+    litesmith_lower::interface::match_edges(&mut original, converted)?;
+    Ok(original)
+}
+
+/// Lines for the verdict, where the samples have classes. The model at `written` is sound even if they cannot be had.
+pub(super) fn accuracy_by_class(model: &Path, written: &Path, plan: &Plan) -> Result<Vec<String>> {
+    let samples = &plan.quantization.calibration;
+    if samples.paths().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let measure = || {
+        let converted = source::read(written)?;
+        let has_classes = |signature: &Signature| {
+            let found = samples.samples_for(&compare::with_real_inputs(signature.clone()));
+            found.is_ok_and(|found| found.is_some_and(|found| found.classes().is_some()))
+        };
+        let Some(signature) = Signature::all(&converted).into_iter().find(has_classes) else {
+            return Ok(Vec::new());
+        };
+        compare::by_class(
+            &original(model, plan, &converted)?,
+            &converted,
+            signature,
+            samples,
+            plan.labels.as_deref(),
+        )
+    };
+    let classes: Result<_> = measure();
+    litesmith_ir::Interrupt::check()?;
+    Ok(match classes {
+        Ok(classes) => compare::class_lines(&classes),
+        Err(cause) => vec![format!("right class: not measured, as {}", cause.message())],
+    })
 }

@@ -6,6 +6,7 @@ mod compile;
 mod conversion;
 mod extras;
 mod io_types;
+mod prepare;
 mod provenance;
 mod saved_model;
 mod stablehlo;
@@ -24,13 +25,13 @@ use crate::inputs::Inputs;
 use crate::options::{ConvertOptions, Emit};
 use crate::output::{Output, is_standard_output};
 use crate::plan::Plan;
-use crate::{Error, Result, names, progress, source, verdict};
+use crate::{Error, Result, names, progress, shipping, source, verdict};
 
 /// Converts the model at `model`. On failure, an existing `output` stays as it was.
 ///
 /// An `output` of `-` is standard output.
 pub fn convert(model: &Path, output: &Path, options: &ConvertOptions) -> Result<Conversion> {
-    Inputs::watch(&[model], options.quantize.inputs(), |inputs| {
+    Inputs::watch(&[model], options.inputs(), |inputs| {
         let emit = Emit::choose(options.emit, output, is_standard_output(output)).map_err(Error::usage)?;
         let plan = Plan::new(options, emit)?;
         match emit {
@@ -47,11 +48,21 @@ fn convert_to_file(
     inputs: &Inputs,
 ) -> litesmith_ir::Result<Conversion> {
     let mut module = read(model, plan)?;
+    let plan = &prepare::for_model(plan, model, &module)?;
     let mut file = Output::create(output, inputs)?;
     let mut extras = extras::Extras::create(&plan.options, output, inputs)?;
 
     let as_read = plan.options.verify.then(|| module.clone());
     let mut context = compile(model, &mut module, plan)?;
+    if let Some(labels) = &plan.labels {
+        // The output's name would make the bytes differ from one conversion to the next.
+        let name = model.file_stem().unwrap_or_default().to_string_lossy();
+        let description = shipping::describe(&module, &name, labels, &plan.quantization.calibration)?;
+        // Nothing reads metadata on a microcontroller.
+        if plan.emit != Emit::CArray {
+            description.write(&mut module);
+        }
+    }
     match plan.emit {
         Emit::Mlir => stablehlo::Form::Text.write(&module, file.file(), output)?,
         Emit::Bytecode => stablehlo::Form::Bytecode.write(&module, file.file(), output)?,
@@ -72,8 +83,14 @@ fn convert_to_file(
         }
         None => Vec::new(),
     };
-    let verdict =
+    let mut verdict =
         verdict::of(context.findings.take(), [model, file.temporary_path()], &module, plan.quantization.mode);
+    if !verdict.is_empty() && plan.emit.is_tflite() {
+        verdict.splice(
+            verdict.len() - 1..verdict.len() - 1,
+            extras::accuracy_by_class(model, file.temporary_path(), plan)?,
+        );
+    }
     extras.write(model, [file.temporary_path(), output], plan, &verdict, &mut context)?;
     if plan.emit == Emit::CArray {
         file = c_array::embed(&module, &file, output)?;
@@ -87,5 +104,6 @@ fn convert_to_file(
 pub fn pipeline(model: &Path, options: &ConvertOptions) -> Result<String> {
     let plan = Plan::new(options, options.emit.unwrap_or(Emit::Tflite))?;
     let module = source::read_selected(model, &options.selection)?;
+    let plan = prepare::for_model(&plan, model, &module)?;
     Ok(names::print(&crate::pipeline::build(&module, &plan)?))
 }

@@ -7,7 +7,7 @@ use litesmith_ir::{Module, Result, Signature};
 use super::compile::{compile, read};
 use super::conversion::Conversion;
 use super::extras::Extras;
-use super::verify;
+use super::{prepare, verify};
 use crate::inputs::Inputs;
 use crate::options::ConvertOptions;
 use crate::output::SavedModelOutput;
@@ -16,7 +16,9 @@ use crate::source::{self, endpoints};
 use crate::verdict;
 
 pub(super) fn convert(model: &Path, output: &Path, plan: &Plan, inputs: &Inputs) -> Result<Conversion> {
-    let (mut module, options) = (read(model, plan)?, &plan.options);
+    let mut module = read(model, plan)?;
+    let plan = &prepare::for_model(plan, model, &module)?;
+    let options = &plan.options;
     let folder = SavedModelOutput::create(output, inputs)?;
     if let Some(recipe) = &options.quantize.save_recipe {
         folder.check_outside(recipe)?;

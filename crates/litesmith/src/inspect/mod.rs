@@ -1,6 +1,7 @@
 //! `inspect`: what a model takes, gives and holds.
 
 mod fit;
+mod metadata;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +11,7 @@ pub use fit::{Fit, Misfit};
 use indicatif::DecimalBytes;
 use litesmith_ir::def::traits;
 use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
+pub use metadata::{Metadata, TensorMetadata};
 use serde::Serialize;
 
 use crate::inputs::Inputs;
@@ -37,6 +39,9 @@ pub struct Inspection {
     pub bytes: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fit: Option<Fit>,
+    /// LiteRT's model metadata.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -87,6 +92,7 @@ fn inspect_watched(model: &Path, options: &InspectOptions) -> Result<Inspection>
         weight_bytes: BTreeMap::new(),
         bytes: size_on_disk(model),
         fit: runtime.map(|runtime| Fit::of(model, runtime, options)).transpose()?,
+        metadata: Metadata::of(&module),
     };
     inspection.count(&module);
     Ok(inspection)
@@ -154,6 +160,7 @@ impl fmt::Display for Inspection {
             signature.inputs.iter().try_for_each(|input| writeln!(f, "  input  {input}"))?;
             signature.outputs.iter().try_for_each(|output| writeln!(f, "  output {output}"))?;
         }
+        self.metadata.iter().try_for_each(|metadata| write!(f, "{metadata}"))?;
         let mut ops: Vec<_> = self.ops.iter().collect();
         ops.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
         writeln!(f, "{} ops", self.ops.values().sum::<usize>())?;

@@ -7,14 +7,14 @@ mod named;
 mod quantize;
 mod target;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(crate) use arrays::ArrayGroup;
 pub use arrays::{Arrays, ArraysWriter};
 pub use emit::Emit;
 pub use input_shape::InputShape;
-pub use quantize::{Calibration, IoType, Mode, Quantize};
-pub(crate) use quantize::{Origin, SampleSource};
+pub use quantize::{Calibration, Columns, IoType, Mode, Quantize};
+pub(crate) use quantize::{Cut, Origin, Preparation, SampleSource};
 pub(crate) use target::runtime;
 pub use target::{RuntimeVersion, Target};
 
@@ -29,6 +29,10 @@ pub struct ConvertOptions {
     pub input_shapes: Vec<InputShape>,
     /// Whether the NCHW images among the inputs and outputs become NHWC.
     pub channels_last: bool,
+    /// Whether image inputs become uint8 pixels, with the calibration's `mean` and `std` applied inside the model.
+    pub raw_images: bool,
+    /// A file with a label on each line, which is written into the model as LiteRT's metadata.
+    pub labels: Option<PathBuf>,
     pub quantize: Quantize,
     /// The device to fit the model to. An op that still cannot run there is an error.
     pub target: Option<Target>,
@@ -44,6 +48,13 @@ pub struct ConvertOptions {
     pub explain: bool,
     /// Names of rewrites to switch off.
     pub disable: Vec<String>,
+}
+
+impl ConvertOptions {
+    /// The files and folders that are read besides the model.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.quantize.inputs().chain(self.labels.as_deref())
+    }
 }
 
 /// Which part of a model to convert. The default is all of it.

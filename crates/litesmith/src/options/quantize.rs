@@ -3,12 +3,13 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use litesmith_lower::interface::PixelScale;
 use litesmith_quant::Precision;
 use litesmith_tensor::DType;
 use os_str_bytes::OsStrBytesExt;
 
-use super::Arrays;
 use super::named::named;
+use super::{Arrays, Selection};
 
 named! {
     /// What is stored in fewer bits.
@@ -82,8 +83,41 @@ pub struct Calibration {
     /// Images become `(pixel - mean) / std`, with pixels from 0 to 255: one value, or one for each channel.
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
+    pub columns: Columns,
+    pub(crate) preparation: Preparation,
+}
+
+/// How the rows of a CSV or TSV file become samples. Start from `Columns::default()`, and set fields.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Columns {
+    /// Those that feed the model, by header or by position from 1; `2-7` is a range. The default is all of numbers.
+    pub features: Vec<String>,
+    /// The one with each row's class, which is not fed to the model.
+    pub label: Option<String>,
+    /// The number of rows in one sample, where the input's shape does not show it.
+    pub window: Option<usize>,
+}
+
+/// What the model and the other options say about its samples.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Preparation {
+    /// Whether the mean and the deviation are facts about the model, and so no fault beside arrays.
+    pub scale_describes_model: bool,
+    /// The scale that moves into the model. Its images are then pixels.
+    pub folded: Option<PixelScale>,
+    /// Whether the scale fixes the parameters of uint8 images.
+    pub is_pinned: bool,
     /// Whether images may be given as NCHW, as the source takes them, to a model that is made NHWC.
-    pub(crate) may_be_channels_first: bool,
+    pub may_be_channels_first: bool,
+    pub cut: Option<Cut>,
+}
+
+/// A model, and the part of it that is converted.
+#[derive(Clone, Debug)]
+pub(crate) struct Cut {
+    pub model: PathBuf,
+    pub selection: Selection,
 }
 
 /// How to quantize. The default keeps a model in float, unless it was trained for integers.

@@ -9,7 +9,12 @@ pub(super) fn check(plan: &Plan, pipeline: &Pipeline) -> Result<()> {
     let (options, quantize) = (&plan.options, &plan.options.quantize);
     let calibration = pipeline.steps.iter().find_map(|step| step.settings(&CALIBRATE));
     let has_samples = !quantize.calibration.is_empty();
-    if has_samples && calibration.is_none() && !options.verify && options.report.is_none() {
+    if has_samples
+        && calibration.is_none()
+        && !options.verify
+        && options.report.is_none()
+        && plan.labels.is_none()
+    {
         return Err(error!(
             "nothing uses the samples of `--calibration`, as the model is not being quantized"
         )
@@ -17,7 +22,7 @@ pub(super) fn check(plan: &Plan, pipeline: &Pipeline) -> Result<()> {
     }
     let has_normalization = !(quantize.calibration.mean.is_empty() && quantize.calibration.std.is_empty());
     ensure!(
-        has_samples || !has_normalization,
+        has_samples || !has_normalization || plan.quantization.calibration.preparation.scale_describes_model,
         "`--mean` and `--std` apply to the images of `--calibration`, which is not given"
     );
     let uses_statistics = calibration.is_some_and(|settings| !settings.statistics.is_empty());

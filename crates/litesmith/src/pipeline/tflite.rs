@@ -4,7 +4,7 @@ use litesmith_devices::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Run
 use litesmith_ir::passes::{CSE, KEEP_DEFAULT_SIGNATURE, MERGE_SIGNATURES};
 use litesmith_ir::{Attr, Module, Result, Signature, Step, ensure, error};
 use litesmith_lower::frontend::Destination;
-use litesmith_lower::interface::{CHANNELS_LAST, INT32_IO};
+use litesmith_lower::interface::{CHANNELS_LAST, INT32_IO, PIN_PIXEL_SCALE, RAW_IMAGES};
 use litesmith_lower::toolkit::narrow::NARROW_INDICES;
 use litesmith_quant::{self as quant};
 use litesmith_tf::saved_model;
@@ -29,6 +29,9 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     pipeline.add(&[&MERGE_SIGNATURES]);
     pipeline.extend(lowering::build(source, destination, widening(source, plan, quantization)).steps);
     pipeline.extend(plan.options.channels_last.then(|| CHANNELS_LAST.step()));
+    let samples = &quantization.calibration;
+    pipeline.extend(samples.preparation.folded.clone().map(|scale| RAW_IMAGES.with(scale)));
+    pipeline.extend(samples.preparation.is_pinned.then(|| PIN_PIXEL_SCALE.with(samples.normalization())));
     if let Some(sides) = plan.int32_io {
         pipeline.extend([INT32_IO.with(sides), NARROW_INDICES.step()]);
     }

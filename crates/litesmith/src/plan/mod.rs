@@ -9,7 +9,7 @@ pub(crate) use quantization::Quantization;
 
 use crate::options::{self, ConvertOptions, Emit, IoType, Mode, Quantize, Target};
 use crate::registry::REGISTRY;
-use crate::{Error, names};
+use crate::{Error, names, shipping};
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -23,6 +23,8 @@ pub(crate) struct Plan {
     pub quantization: Quantization,
     /// The sides on which int64 becomes int32, if there are any.
     pub int32_io: Option<Int32Io>,
+    /// Those of `--labels`.
+    pub labels: Option<Vec<String>>,
     /// The rewrites that are switched off.
     pub disabled: Vec<&'static str>,
 }
@@ -31,14 +33,15 @@ impl Plan {
     /// Fails for all that is wrong whatever the model.
     pub fn new(options: &ConvertOptions, emit: Emit) -> crate::Result<Self> {
         let mut options = options.clone();
-        options.quantize.calibration.may_be_channels_first = options.channels_last;
+        options.quantize.calibration.preparation.may_be_channels_first = options.channels_last;
         let target = options.target.or((emit == Emit::CArray).then_some(Target::Micro));
         let quantization = Quantization::new(&options.quantize, target)?;
         let runtime = options::runtime(target, options.runtime_version).map_err(Error::usage)?;
         let disabled = options.disable.iter().map(|name| names::rewrite(name.trim()));
         let disabled = disabled.collect::<Result<_>>().map_err(Error::usage)?;
         let int32_io = int32_io(&options.quantize);
-        let plan = Self { options, emit, target, runtime, quantization, int32_io, disabled };
+        let labels = options.labels.as_deref().map(shipping::read_labels).transpose()?;
+        let plan = Self { options, emit, target, runtime, quantization, int32_io, labels, disabled };
         plan.check().map_err(Error::usage)?;
         Ok(plan)
     }
@@ -55,6 +58,12 @@ impl Plan {
     fn check(&self) -> Result<()> {
         self.check_format()?;
         self.check_target()?;
+        if let Some(io) =
+            self.quantization.io_types[0].filter(|&io| self.options.raw_images && io != IoType::Uint8)
+        {
+            return Err(error!("`--raw-images` makes the images uint8, so the inputs cannot be {io}")
+                .help(format!("ask for the outputs alone with `--output-type {io}`")));
+        }
         self.quantization.check(&self.options.quantize)?;
         ensure!(
             self.options.report.is_none() || self.quantization.has_samples(),
@@ -78,6 +87,10 @@ impl Plan {
             return Ok(());
         }
         ensure!(self.options.report.is_none(), "`--report` needs an output that ends in .tflite");
+        ensure!(
+            self.labels.is_none() && !self.options.raw_images,
+            "`--labels` and `--raw-images` need an output that ends in .tflite"
+        );
         ensure!(!self.options.channels_last, "`--channels-last` needs an output that ends in .tflite");
         ensure!(self.int32_io.is_none(), "`--io-type` needs an output that ends in .tflite");
         ensure!(

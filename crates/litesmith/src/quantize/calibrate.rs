@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 use litesmith_ir::eval::State;
 use litesmith_ir::{
-    Config, Diagnostic, Error, Meaning, Module, Pass, Result, Signature, Value, bail, ensure, error,
+    Config, Diagnostic, Error, Meaning, Module, Pass, Result, Severity, Signature, Value, bail, ensure, error,
 };
 use litesmith_kernels::reduce::range;
 use litesmith_ops::BinaryFn;
@@ -70,6 +70,15 @@ fn run(module: &mut Module, config: &Config<Calibrate>, context: &mut Context) -
     );
     for source in &sources {
         context.session().remarks.extend(source.unvarying_inputs()?);
+        if source.samples.pass_through_front() {
+            let message =
+                "the samples fit the original inputs, so they are run through the part that is cut off";
+            let help = "for values at the cut, name the arrays as in `--inputs`".into();
+            context
+                .session()
+                .remarks
+                .push(Diagnostic { help: Some(help), ..Diagnostic::new(Severity::Note, message) });
+        }
     }
 
     let max_aside = affordable_samples(module).min(config.max_aside);
@@ -282,7 +291,7 @@ impl Source {
 
 /// An index in part `number` of `count` equal parts of `len`. Its place in the part moves on each time, so that
 /// samples whose classes take turns are not all of one class.
-fn spread(number: usize, count: usize, len: usize) -> usize {
+pub(crate) fn spread(number: usize, count: usize, len: usize) -> usize {
     let part = number * len / count..(number + 1) * len / count;
     part.start + number % part.len()
 }

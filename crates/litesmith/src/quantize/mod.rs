@@ -11,7 +11,7 @@ mod stage;
 mod vet;
 
 pub(crate) use accuracy::{Goal, MEET_BUDGET, Threshold};
-pub(crate) use calibrate::{CALIBRATE, Calibrate, MAX_AFFORDABLE, affordable_samples};
+pub(crate) use calibrate::{CALIBRATE, Calibrate, MAX_AFFORDABLE, affordable_samples, spread};
 pub(crate) use context::{Context, Pipeline, Step};
 pub(crate) use findings::{Findings, GOOD_DB, RUINED_DB};
 pub(crate) use left_in_float::{REPORT_FLOAT, ReportFloat};

@@ -40,7 +40,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
         }
         [b'P', b'K', ..] => npz(&file, path),
         [_, _, _, _, _, _, _, _, b'{', ..] => safetensors(&file),
-        _ => Err(error!("it is not an .npz, .npy or .safetensors file")
+        _ => Err(error!("it is not an .npz, .npy or .safetensors file, nor named .csv, .tsv or .wav")
             .help("save samples with `numpy.savez(path, input_name=array)`")),
     }
 }
@@ -151,6 +151,21 @@ fn safetensors(file: &Blob) -> Result<Vec<Entry>> {
 }
 
 impl Array {
+    /// `tensor` holds numbers.
+    pub fn of(tensor: &Tensor) -> Result<Self> {
+        let (dtype, shape) = (tensor.dtype(), tensor.shape().into());
+        let (element_size, unit_size) = (dtype.size(), dtype.size());
+        Ok(Self {
+            dtype,
+            shape,
+            data: tensor.blob()?,
+            element_size,
+            unit_size,
+            column_major: false,
+            big_endian: false,
+        })
+    }
+
     /// Part number `index` of `parts` along the first axis, as a tensor of `shape`.
     pub fn part(&self, index: usize, parts: usize, shape: &[usize]) -> Result<Tensor> {
         let (mut own, len) = (self.shape.clone(), self.data.len() / parts);

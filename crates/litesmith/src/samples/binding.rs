@@ -14,6 +14,10 @@ pub(super) struct Bound {
     pub is_stacked: bool,
     /// The inputs whose arrays are named after their position.
     pub by_position: Vec<usize>,
+    /// Whether each array is named after its input.
+    pub is_by_name: bool,
+    /// That of each row, where a table has a column of them.
+    pub classes: Vec<String>,
 }
 
 /// How an array is cut into samples of one shape.
@@ -52,7 +56,7 @@ impl Cut {
 impl Bound {
     pub fn new(mut arrays: Vec<Entry>, inputs: &[Endpoint], purpose: Purpose) -> Result<Self> {
         let held = arrays.iter().map(|array| format!("`{}`", array.name)).collect::<Vec<_>>().join(", ");
-        let mut by_position = Vec::new();
+        let (mut by_position, mut is_by_name) = (Vec::new(), true);
         let mut take = |(position, input): (usize, &Endpoint)| {
             let names = [
                 input.key.clone(),
@@ -75,7 +79,13 @@ impl Bound {
             if entry.name == format!("arr_{position}") && entry.name != name {
                 by_position.push(position);
             }
-            Ok((name, entry.array?, input.ty))
+            is_by_name &= !entry.name.is_empty() && entry.name != format!("arr_{position}");
+            let mut array = entry.array?;
+            // As in Keras, a column of one value a sample may lack its second axis.
+            if array.shape.len() == 1 && matches!(input.ty.shape(), Some([DYNAMIC | 1, 1])) {
+                array.shape.push(1);
+            }
+            Ok((name, array, input.ty))
         };
         let named: Vec<(String, Array, Type)> =
             inputs.iter().enumerate().map(&mut take).collect::<Result<_>>()?;
@@ -92,7 +102,18 @@ impl Bound {
         let (cut, parts) = cuts.iter().find_map(fit).ok_or_else(|| misfit(&named, cuts))?;
         let count = parts.first().map_or(1, |part| part.0);
         let arrays = named.into_iter().zip(parts).map(|((_, array, _), (_, shape))| (array, shape)).collect();
-        Ok(Self { arrays, count, is_stacked: cut == Cut::Stacked, by_position })
+        Ok(Self {
+            arrays,
+            count,
+            is_stacked: cut == Cut::Stacked,
+            by_position,
+            is_by_name,
+            classes: Vec::new(),
+        })
+    }
+
+    pub fn with_classes(self, classes: Vec<String>) -> Self {
+        Self { classes, ..self }
     }
 
     pub fn get(&self, index: usize) -> Result<Vec<Tensor>> {
@@ -121,12 +142,31 @@ fn misfit(named: &[(String, Array, Type)], cuts: &[Cut]) -> litesmith_ir::Error 
     }
 }
 
-/// Widths may differ, but integers for a float input are most often pixels that were never scaled.
+/// Whether integers for `input` are likely to be pixels, or a sound, that nobody has scaled.
+fn may_be_unscaled(given: DType, input: Type) -> bool {
+    /// From this many values on, bytes are taken for a flattened image, and int16 for a waveform.
+    const MIN_SIGNAL_LEN: i64 = 64;
+    /// The smallest images that models take without an axis for their channels.
+    const MIN_SIDE: i64 = 16;
+    let is_long = |len: i64| len >= MIN_SIGNAL_LEN || len == DYNAMIC;
+    match (input.shape(), given) {
+        (Some([] | [_, 1]), _) => false,
+        (Some(&[len] | &[_, len] | &[_, len, 1]), DType::U8 | DType::I16) => is_long(len),
+        (Some([_] | [_, _]), _) => false,
+        (Some(&[DYNAMIC | 1, rows, columns]), _) => {
+            given == DType::U8 || (rows == columns && rows >= MIN_SIDE)
+        }
+        _ => true,
+    }
+}
+
+/// Widths may differ, and a table of integers serves a float input.
 fn check_type(name: &str, array: &Array, input: Type) -> Result<()> {
     let (given, wanted) = (array.dtype, input.storage().unwrap_or(DType::Object));
     let fits = given == wanted
         || given.is_float() && (wanted.is_float() || input.quantization().is_some())
         || given.is_integer() && wanted.is_integer() && input.quantization().is_none()
+        || given.is_integer() && wanted.is_float() && !may_be_unscaled(given, input)
         || given.is_complex() && wanted.is_complex();
     let fault = || error!("the array for `{name}` holds {given}, but the input is {}", input.describe());
     if fits {

@@ -4,22 +4,9 @@ use std::path::Path;
 
 use image::imageops::FilterType;
 use image::{DynamicImage, ImageDecoder, ImageReader};
-use litesmith_ir::{Endpoint, Result, bail, ensure, error};
+use litesmith_ir::{Endpoint, Result, bail, error};
+use litesmith_lower::interface::PixelScale;
 use litesmith_tensor::Tensor;
-
-/// What turns pixels from 0 to 255 into inputs: `(pixel - mean) / std`. Each list is empty, or has one
-/// value or one for each channel.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Normalization {
-    pub mean: Vec<f32>,
-    pub std: Vec<f32>,
-}
-
-impl Normalization {
-    pub fn is_given(&self) -> bool {
-        !(self.mean.is_empty() && self.std.is_empty())
-    }
-}
 
 /// The shares of red, green and blue in gray, by ITU-R BT.601, as TensorFlow and Pillow have them.
 const GRAY_WEIGHTS: [f32; 3] = [0.299, 0.587, 0.114];
@@ -32,7 +19,7 @@ pub(super) struct Frame {
     channels: usize,
     channels_first: bool,
     has_batch: bool,
-    normalization: Normalization,
+    normalization: PixelScale,
 }
 
 pub(super) fn is_image(path: &Path) -> bool {
@@ -40,7 +27,7 @@ pub(super) fn is_image(path: &Path) -> bool {
 }
 
 impl Frame {
-    pub fn new(inputs: &[Endpoint], normalization: &Normalization) -> Result<Self> {
+    pub fn new(inputs: &[Endpoint], normalization: &PixelScale) -> Result<Self> {
         let [input] = inputs else { bail!("images can feed one input, but the model has {}", inputs.len()) };
         let dims = input.ty.shape().unwrap_or_default();
         let (height, width, channels, channels_first) = match *dims {
@@ -52,13 +39,8 @@ impl Frame {
             }
             _ => bail!("the input `{}` is {}, which is not one image", input.name(0), input.ty.describe()),
         };
-        let (channels, Normalization { mean, std }) = (channels as usize, normalization);
-        ensure!(
-            [mean, std].iter().all(|list| [0, 1, channels].contains(&list.len())),
-            "`--mean` and `--std` take one value, or {channels}"
-        );
-        ensure!(!std.contains(&0.0), "`--std` must not be zero");
-        ensure!(mean.iter().chain(std).all(|value| value.is_finite()), "`--mean` and `--std` must be finite");
+        let channels = channels as usize;
+        normalization.check(channels)?;
         let takes_reals =
             input.ty.quantization().is_some() || input.ty.dtype().is_some_and(|dtype| dtype.is_float());
         if takes_reals && !normalization.is_given() {
@@ -86,15 +68,15 @@ impl Frame {
             3 => image.into_rgb8().into_raw(),
             _ => image.into_rgba8().into_raw(),
         };
-        let (area, Normalization { mean, std }) = (pixels.len() / self.channels, &self.normalization);
+        let area = pixels.len() / self.channels;
         let value = |index: usize| {
             let (pixel, channel) = if self.channels_first {
                 (index % area, index / area)
             } else {
                 (index / self.channels, index % self.channels)
             };
-            let of = |list: &[f32], usual| list.get(channel).or(list.first()).copied().unwrap_or(usual);
-            (f32::from(pixels[pixel * self.channels + channel]) - of(mean, 0.0)) / of(std, 1.0)
+            let (mean, std) = self.normalization.of_channel(channel);
+            (f32::from(pixels[pixel * self.channels + channel]) - mean) / std
         };
         let mut shape = vec![1, height as usize, width as usize];
         shape.insert(if self.channels_first { 1 } else { 3 }, self.channels);
@@ -113,4 +95,21 @@ fn decode(path: &Path) -> image::ImageResult<DynamicImage> {
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
     Ok(image)
+}
+
+/// The pixels that `scaled` was made from. Its channels come last.
+pub(super) fn restore_pixels(scaled: &Tensor, scale: &PixelScale) -> Result<Tensor> {
+    /// Resampling overshoots the range of pixels a little.
+    const PLAUSIBLE: std::ops::RangeInclusive<f32> = -64.0..=320.0;
+    let channels = scaled.shape().last().copied().unwrap_or(1);
+    let pixel = |(index, value): (usize, f64)| {
+        let (mean, std) = scale.of_channel(index % channels);
+        value as f32 * std + mean
+    };
+    let pixels: Vec<f32> = scaled.to_f64s()?.into_iter().enumerate().map(pixel).collect();
+    if let Some(stray) = pixels.iter().find(|pixel| !PLAUSIBLE.contains(pixel)) {
+        return Err(error!("by `--mean` and `--std`, one of its floats stands for a pixel of {stray}")
+            .help("give floats as the source model takes them, or pixels as uint8"));
+    }
+    Ok(Tensor::new(scaled.shape(), pixels)?)
 }

@@ -3,9 +3,13 @@
 mod array;
 mod binding;
 mod calibration;
+mod files;
+mod front;
 mod images;
 mod order;
 pub(crate) mod seeded;
+mod sounds;
+mod table;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,15 +17,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) use array::to_npz;
 use binding::Bound;
+use files::has_extension;
+pub(crate) use files::sample_files;
 use images::Frame;
-pub(crate) use images::Normalization;
-use litesmith_ir::{Endpoint, Error, Meaning, Result, Signature, error};
+use litesmith_ir::{Endpoint, Error, Meaning, Result, Signature, ensure, error};
+use litesmith_lower::interface::PixelScale;
 use litesmith_ops::Cast;
 use litesmith_ops::movement::data::transpose;
 use litesmith_tensor::{DType, Tensor};
+use litesmith_tfl::takes_pixels;
 pub(crate) use order::{Twins, check_order};
 
-use crate::options::{ArrayGroup, Origin};
+use self::front::Front;
+use self::sounds::Clip;
+use crate::options::{ArrayGroup, Calibration, Columns, InputShape, Origin};
+
+const TO_NHWC: [usize; 4] = [0, 2, 3, 1];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -48,13 +59,27 @@ impl Part {
     }
 }
 
+/// What the parts hold.
+enum Content {
+    /// Any number of samples each, in arrays or in a table.
+    Arrays,
+    Images(Frame),
+    Sounds(Clip),
+}
+
 pub(crate) struct Samples {
     inputs: Vec<Endpoint>,
     purpose: Purpose,
     /// Each part with the number of samples up to its end.
     parts: Vec<(Part, usize)>,
-    /// `None` unless the files are images.
-    frame: Option<Frame>,
+    content: Content,
+    columns: Columns,
+    /// The scale that `--raw-images` has moved into the model. Arrays of floats still have it.
+    folded: Option<PixelScale>,
+    /// What leads from `inputs` to those of the converted model.
+    front: Option<Front>,
+    /// That of each item of each sample's batch, as far as they are known.
+    classes: Vec<String>,
     /// The part that was read last. There may be more files than a process can map.
     open: Mutex<Option<(usize, Arc<Bound>)>>,
     is_stacked: bool,
@@ -62,26 +87,33 @@ pub(crate) struct Samples {
     moves_channels: bool,
     /// The inputs that some file serves by position, not by name.
     by_position: BTreeSet<usize>,
+    /// Whether each input has an array of its own name.
+    is_by_name: bool,
 }
 
 impl Samples {
-    /// From arrays, a file of them, or a folder of such files or of images.
+    /// From arrays, a file of them, a table, or a folder of such files, of images or of sounds.
+    /// `settings` says how files become inputs.
     pub fn open(
         origin: Origin,
         signature: &Signature,
         purpose: Purpose,
-        normalization: &Normalization,
+        settings: &Calibration,
     ) -> Result<Self> {
-        let inputs = signature.inputs.clone();
         let mut this = Self {
-            inputs,
+            inputs: signature.inputs.clone(),
             purpose,
             parts: Vec::new(),
-            frame: None,
+            content: Content::Arrays,
+            columns: settings.columns.clone(),
+            folded: settings.preparation.folded.clone(),
+            front: None,
+            classes: Vec::new(),
             open: Mutex::default(),
             is_stacked: false,
             moves_channels: false,
             by_position: BTreeSet::new(),
+            is_by_name: false,
         };
         let (path, parts): (_, Vec<Part>) = match origin {
             Origin::Path(path) => {
@@ -94,19 +126,12 @@ impl Samples {
                 (None, arrays.groups.iter().cloned().map(Part::Memory).collect())
             }
         };
-        if parts.iter().filter_map(Part::path).any(images::is_image) {
-            this.frame = Some(Frame::new(&this.inputs, normalization).map_err(|error| blame(path, error))?);
-        } else if normalization.is_given() && !parts.is_empty() {
-            let fault = error!("`--mean` and `--std` apply to images, not to arrays")
-                .help("leave them out, and save the arrays as the model takes them");
-            return Err(blame(path, fault));
+        if !parts.is_empty() {
+            this.content = Content::of(&parts, &this.inputs, settings).map_err(|error| blame(path, error))?;
         }
-        for (index, part) in parts.into_iter().enumerate() {
-            this.parts.push((part, this.len()));
-            let bound = this.frame.is_none().then(|| this.bind(index)).transpose()?;
-            this.parts[index].1 += bound.as_ref().map_or(1, |bound| bound.count);
-            this.by_position.extend(bound.iter().flat_map(|bound| &bound.by_position));
-            this.is_stacked |= bound.is_some_and(|bound| bound.is_stacked);
+        this.is_by_name = matches!(this.content, Content::Arrays);
+        for part in parts {
+            this.add(part, path)?;
         }
         if this.len() == 0 {
             let wanted: Vec<_> = signature
@@ -134,6 +159,51 @@ impl Samples {
         Ok(Self { moves_channels: true, ..open(&as_given)? })
     }
 
+    /// `root` is the path that the user gave.
+    fn add(&mut self, part: Part, root: Option<&Path>) -> Result<()> {
+        let (index, start) = (self.parts.len(), self.len());
+        let folder = part.path().zip(root).and_then(|(file, root)| files::subfolder(file, root));
+        self.parts.push((part, start + 1));
+        if !matches!(self.content, Content::Arrays) {
+            self.classes.extend(folder);
+            return Ok(());
+        }
+        let bound = self.bind(index)?;
+        self.parts[index].1 = start + bound.count;
+        self.by_position.extend(&bound.by_position);
+        self.is_stacked |= bound.is_stacked;
+        self.is_by_name &= bound.is_by_name;
+        match folder.filter(|_| bound.classes.is_empty()) {
+            Some(class) => self.classes.extend(std::iter::repeat_n(class, bound.count)),
+            None => self.classes.extend_from_slice(&bound.classes),
+        }
+        Ok(())
+    }
+
+    /// The class of each sample, from a column or from the name of its folder.
+    pub fn classes(&self) -> Option<&[String]> {
+        (self.classes.len() == self.len()).then_some(&self.classes)
+    }
+
+    /// The shapes of the first sample, under the names of the inputs.
+    pub fn first_shapes(&self) -> Result<Vec<InputShape>> {
+        let shape_of = |(position, (input, value)): (usize, (&Endpoint, Tensor))| InputShape {
+            name: Some(input.name(position)),
+            dims: value.shape().iter().map(|&size| size as i64).collect(),
+        };
+        Ok(self.inputs.iter().zip(self.get(0)?).enumerate().map(shape_of).collect())
+    }
+
+    /// In hertz, if they are sounds.
+    pub fn sample_rate(&self) -> Option<u32> {
+        if let Content::Sounds(clip) = &self.content { Some(clip.rate) } else { None }
+    }
+
+    /// Whether they go through the part of the model that was cut off.
+    pub fn pass_through_front(&self) -> bool {
+        self.front.is_some()
+    }
+
     pub fn len(&self) -> usize {
         self.parts.last().map_or(0, |&(_, end)| end)
     }
@@ -148,21 +218,38 @@ impl Samples {
         let part = self.parts.partition_point(|&(_, end)| end <= index);
         let path = self.parts[part].0.path();
         let start = part.checked_sub(1).map_or(0, |before| self.parts[before].1);
-        let tensors = match (&self.frame, path) {
-            (Some(frame), Some(path)) => frame.read(path).map(|image| vec![image]),
-            _ => self.bind(part)?.get(index - start),
+        let tensors = match (&self.content, path) {
+            (Content::Images(frame), Some(path)) => frame.read(path).map(|image| vec![image]),
+            (Content::Sounds(clip), Some(path)) => clip.read(path).map(|sound| vec![sound]),
+            _ => self.bind(part)?.get(index - start).and_then(|arrays| self.prepare(arrays)),
         };
-        let adapt = |(position, (tensor, input)): (usize, (Tensor, &Endpoint))| {
-            let moves_channels = self.moves_channels && tensor.rank() == 4;
-            binding::adapt(tensor, input.ty)
-                .and_then(
-                    |tensor| if moves_channels { transpose(&tensor, &[0, 2, 3, 1]) } else { Ok(tensor) },
-                )
-                .map_err(|error| error.context(format!("sample {index} of `{}`", input.name(position))))
+        let adapted = |tensors: Vec<Tensor>, inputs: &[Endpoint]| -> Result<Vec<Tensor>> {
+            let adapt = |(position, (tensor, input)): (usize, (Tensor, &Endpoint))| {
+                binding::adapt(tensor, input.ty)
+                    .map_err(|error| error.context(format!("sample {index} of `{}`", input.name(position))))
+            };
+            tensors.into_iter().zip(inputs).enumerate().map(adapt).collect()
         };
-        tensors
-            .and_then(|tensors| tensors.into_iter().zip(&self.inputs).enumerate().map(adapt).collect())
-            .map_err(|error| blame(path, error))
+        let inputs =
+            tensors.and_then(|tensors| adapted(tensors, &self.inputs)).map_err(|error| blame(path, error))?;
+        let Some(front) = &self.front else { return Ok(inputs) };
+        adapted(front.call(&inputs)?, &front.after_cut)
+    }
+
+    /// Arrays may be as the source takes them, where the converted model takes NHWC or pixels.
+    fn prepare(&self, arrays: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let prepare = |(mut array, input): (Tensor, &Endpoint)| {
+            if self.moves_channels && array.rank() == TO_NHWC.len() {
+                array = transpose(&array, &TO_NHWC)?;
+            }
+            match &self.folded {
+                Some(folded) if array.dtype().is_float() && takes_pixels(input.ty) => {
+                    images::restore_pixels(&array, folded)
+                }
+                _ => Ok(array),
+            }
+        };
+        arrays.into_iter().zip(&self.inputs).map(prepare).collect()
     }
 
     /// The files in the order of their names. A folder with an `.npy` file named after each input counts as one.
@@ -170,16 +257,7 @@ impl Samples {
         if !path.is_dir() || self.files_by_input(path).is_some() {
             return Ok(vec![path.into()]);
         }
-        let (arrays, others): (Vec<_>, Vec<_>) =
-            sample_files(path)?.into_iter().partition(|file| holds_arrays(file));
-        match (arrays.first(), others.first()) {
-            (Some(array), Some(image)) => Err(error!(
-                "it holds both arrays and images: `{}` and `{}`",
-                array.display(),
-                image.display()
-            )),
-            _ => Ok([arrays, others].concat()),
-        }
+        files::of_one_kind(sample_files(path)?)
     }
 
     fn files_by_input(&self, folder: &Path) -> Option<Vec<(String, PathBuf)>> {
@@ -196,11 +274,15 @@ impl Samples {
             return Ok(bound.clone());
         }
         let part = &self.parts[index].0;
-        let arrays = match part {
-            Part::File(path) => self.read(path),
-            Part::Memory(group) => Ok(array::in_memory(group)),
+        let bind = |arrays| Bound::new(arrays, &self.inputs, self.purpose);
+        let bound = match part {
+            Part::File(path) if table::is_table(path) => {
+                table::read(path, &self.inputs, &self.columns, self.purpose)
+                    .and_then(|table| Ok(bind(table.arrays)?.with_classes(table.classes)))
+            }
+            Part::File(path) => self.read(path).and_then(bind),
+            Part::Memory(group) => bind(array::in_memory(group)),
         };
-        let bound = arrays.and_then(|arrays| Bound::new(arrays, &self.inputs, self.purpose));
         let blame = |error: Error| match part {
             Part::Memory(_) if index > 0 => error.context(format!("cannot use sample {index}")),
             _ => blame(part.path(), error),
@@ -221,26 +303,24 @@ impl Samples {
     }
 }
 
-fn holds_arrays(file: &Path) -> bool {
-    file.extension()
-        .is_some_and(|end| ["npy", "npz", "safetensors"].iter().any(|known| end.eq_ignore_ascii_case(known)))
-}
-
-/// The files of arrays and the images in `folder` and below it, in the order of their names.
-pub(crate) fn sample_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = walkdir::WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
-    let mut files = Vec::new();
-    for entry in entries.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
-        let entry = entry.map_err(|cause| error!("{cause}"))?;
-        if entry.file_type().is_file() && (holds_arrays(entry.path()) || images::is_image(entry.path())) {
-            files.push(entry.into_path());
+impl Content {
+    /// Fails for settings that do not apply to it.
+    fn of(parts: &[Part], inputs: &[Endpoint], settings: &Calibration) -> Result<Self> {
+        let files: Vec<&Path> = parts.iter().filter_map(Part::path).collect();
+        let is_any = |is_kind: fn(&Path) -> bool| files.iter().any(|file| is_kind(file));
+        ensure!(
+            is_any(table::is_table) || settings.columns == Columns::default(),
+            "`--columns`, `--label-column` and `--window` apply to CSV and TSV files"
+        );
+        if is_any(images::is_image) {
+            return Frame::new(inputs, &settings.normalization()).map(Self::Images);
         }
+        if settings.normalization().is_given() && !settings.preparation.scale_describes_model {
+            return Err(error!("`--mean` and `--std` apply to images, not to arrays")
+                .help("leave them out, and save the arrays as the model takes them"));
+        }
+        if is_any(sounds::is_sound) { Clip::new(inputs, &files).map(Self::Sounds) } else { Ok(Self::Arrays) }
     }
-    Ok(files)
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX")
 }
 
 fn blame(path: Option<&Path>, error: Error) -> Error {

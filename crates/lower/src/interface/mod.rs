@@ -2,15 +2,20 @@
 
 mod channels_last;
 mod int32;
+mod pixels;
 
 pub use channels_last::CHANNELS_LAST;
 pub use int32::{INT32_IO, Int32Io};
 use litesmith_ir::rewrite::{Match, Rewriter};
 use litesmith_ir::{Block, Module, Place, Result, Type, Value, error};
+pub use pixels::{PIN_PIXEL_SCALE, PixelScale, RAW_IMAGES, image_channels};
 
 /// Gives `source` the layouts and the integer types that these passes gave `converted`, so that both take the same samples.
 pub fn match_edges(source: &mut Module, converted: &Module) -> Result<()> {
     channels_last::repeat(source, converted)?;
+    if let (None, Some(scale)) = (PixelScale::folded_into(source), PixelScale::folded_into(converted)) {
+        scale.fold(source)?;
+    }
     let still_wide = Int32Io::of(converted);
     Int32Io { inputs: !still_wide.inputs, outputs: !still_wide.outputs }.apply(source)
 }

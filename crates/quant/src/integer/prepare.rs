@@ -3,7 +3,7 @@
 use litesmith_ir::dialects::arith;
 use litesmith_ir::rewrite::Driver;
 use litesmith_ir::{Config, Module, Op, Pass, Place, Result, Session, ensure};
-use litesmith_tensor::DType;
+use litesmith_tensor::{DType, Quantization};
 use litesmith_tfl::ops::{DEQUANTIZE, PSEUDO_CONST, QUANTIZE};
 
 use super::{layers, propagate, recurrent, stats};
@@ -88,6 +88,7 @@ fn run(module: &mut Module, config: &Config<PrepareQuantize>, session: &mut Sess
     gather_constants(module, session)?;
     if settings.activations.signed {
         module.all_ops().into_iter().for_each(|op| make_signed(module, op));
+        module.all_ops().into_iter().for_each(|op| requantize_pixels(module, op, settings.activations.bits));
     }
     if !config.ignores_byte_inputs {
         for name in &config.byte_input_functions {
@@ -136,6 +137,23 @@ fn make_signed(module: &mut Module, op: Op) {
     {
         pairs::set_params(module, op, with_sign(params, true));
     }
+}
+
+/// An input that is uint8 from the start keeps that type, but the layers after it compute in signed integers.
+fn requantize_pixels(module: &mut Module, op: Op, bits: u32) {
+    let Some(&real) = module.results(op).first().filter(|_| module.is(op, &DEQUANTIZE)) else { return };
+    let is_input = module.defining_op(module.operand(op, 0)).is_none();
+    let Some(own) = pairs::params_before(module, real).filter(|own| is_input && !own.signed && own.bits == 8)
+    else {
+        return;
+    };
+    /// Each step of 8 bits becomes this many of 16, which then hold all its values on either side of zero.
+    const FINER_STEPS: f64 = 128.0;
+    let params = match bits {
+        8 => with_sign(own, true),
+        _ => Quantization::per_tensor(bits, true, own.scales[0] / FINER_STEPS, 0),
+    };
+    pairs::attach(module, real, params, |_, _| true);
 }
 
 fn mark_byte_inputs(module: &mut Module, function: &str, format: Format) {

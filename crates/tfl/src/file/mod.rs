@@ -12,7 +12,10 @@ mod write;
 
 pub use custom_options::flexbuffer_options;
 pub use litesmith_ir::def::traits::IS_VARIABLE;
-pub use model_metadata::UPDATE_METADATA;
+pub use model_metadata::{
+    Content, DETECTOR_OUTPUTS, Description, RAW_IMAGES_RECORD, TensorDescription, UPDATE_METADATA,
+    takes_pixels,
+};
 pub use read::{ReadOptions, is_tflite, read};
 pub use write::{WriteOptions, write};
 

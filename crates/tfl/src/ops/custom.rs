@@ -6,13 +6,19 @@ use litesmith_tensor::{Quantization, Tensor};
 
 use super::prelude::*;
 
+const DETECTION: &str = "TFLite_Detection_PostProcess";
+
+/// The number of classes, without the background, if `op` is a detector's post-processing.
+pub fn detected_classes(op: OpRef) -> Option<usize> {
+    let options = super::custom_option_bytes(op)
+        .ok()
+        .filter(|_| op.str("custom_code").is_ok_and(|code| code == DETECTION))?;
+    Some(detection(&options).ok()?.classes)
+}
+
 pub fn evaluate(op: OpRef) -> Planned {
     let code = op.str("custom_code")?;
-    ensure!(
-        code == "TFLite_Detection_PostProcess",
-        "litesmith has no kernel for the custom op `{}`",
-        code.escape_debug()
-    );
+    ensure!(code == DETECTION, "litesmith has no kernel for the custom op `{}`", code.escape_debug());
     let detection = detection(&super::custom_option_bytes(op)?)?;
     let parameters: Vec<_> =
         op.operands().iter().map(|&operand| op.module.ty(operand).quantization()).collect();

@@ -31,6 +31,7 @@ pub use comparison::*;
 pub use constant::*;
 pub use control::*;
 pub use convolution::*;
+pub use custom::detected_classes;
 pub use fused::{ACTIVATION, Fused};
 pub use indexing::*;
 pub use linear::*;

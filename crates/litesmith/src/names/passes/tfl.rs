@@ -45,6 +45,14 @@ pub(super) fn all() -> Vec<NamedPass> {
             .option("inputs", |own| &mut own.inputs, "Change the inputs")
             .option("outputs", |own| &mut own.outputs, "Change the outputs")
             .into(),
+        Row::new("tfl-pin-pixel-scale", &interface::PIN_PIXEL_SCALE)
+            .option("mean", |own| &mut own.mean, "What the model expects to be taken from pixels")
+            .option("std", |own| &mut own.std, "What it expects them to be divided by then")
+            .into(),
+        Row::new("tfl-raw-images", &interface::RAW_IMAGES)
+            .option("mean", |own| &mut own.mean, "What is taken from the pixels")
+            .option("std", |own| &mut own.std, "What they are then divided by")
+            .into(),
         Row::new("tfl-narrow-indices", &NARROW_INDICES).into(),
         Row::new("tfl-optimize", &tfl::OPTIMIZE)
             .negated(

@@ -7,48 +7,14 @@ use std::collections::BTreeSet;
 use litesmith_ir::flatbuffer::Table;
 use litesmith_ir::{Result, Type, ensure, error};
 
+use super::description::normalization_unit;
+use super::slots::*;
 use crate::file::write::builder::{Builder, Field, Offset};
 
-const IDENTIFIER: &str = "M001";
 /// Far more than the schema has. The builder panics on a table of 64 KiB.
 const MAX_SLOT: u16 = 255;
 /// Tables can be shared, so a small damaged buffer could name any number of files.
 const MAX_ENTRIES: usize = 1 << 16;
-
-// The slots of the metadata schema's tables. Every field of the first three tables is a pointer.
-mod model {
-    pub const SUBGRAPHS: u16 = 3;
-    pub const FILES: u16 = 6;
-}
-mod subgraph {
-    pub const FILES: u16 = 4;
-    pub const CUSTOM: u16 = 9;
-    pub const INPUTS: super::SideSlots = super::SideSlots { tensors: 2, process_units: 5, groups: 7 };
-    pub const OUTPUTS: super::SideSlots = super::SideSlots { tensors: 3, process_units: 6, groups: 8 };
-}
-mod tensor {
-    pub const NAME: u16 = 0;
-    pub const PROCESS_UNITS: u16 = 4;
-    pub const STATS: u16 = 5;
-    pub const FILES: u16 = 6;
-}
-mod process_unit {
-    pub const KIND: u16 = 0;
-    pub const OPTIONS: u16 = 1;
-    pub const BERT_TOKENIZER: u8 = 4;
-    pub const SENTENCE_PIECE_TOKENIZER: u8 = 5;
-    pub const REGEX_TOKENIZER: u8 = 6;
-}
-const STATS_BOUNDS: [u16; 2] = [0, 1];
-const GROUP_TENSOR_NAMES: u16 = 1;
-const FILE_NAME: u16 = 0;
-
-/// Where a subgraph's table has what it says of its inputs, or of its outputs.
-struct SideSlots {
-    tensors: u16,
-    process_units: u16,
-    groups: u16,
-}
 
 /// A subgraph of the new model, in terms of the one that the metadata describes.
 pub struct Described {
@@ -68,6 +34,8 @@ pub struct Kept {
     pub position: usize,
     pub type_before: Type,
     pub type_now: Type,
+    /// Whether it is an image input whose scale has moved into the model.
+    pub has_become_pixels: bool,
 }
 
 impl Described {
@@ -182,9 +150,9 @@ impl<F: Fn(usize) -> Offset> Editor<F> {
             names.extend(kept.map(|kept| old[kept.position].text(tensor::NAME)).transpose()?);
         }
         let mut groups = Vec::new();
-        for group in table.tables(slots.groups)? {
-            if group.texts(GROUP_TENSOR_NAMES)?.iter().all(|name| names.contains(name)) {
-                groups.push((self.offset_of)(group.position()));
+        for own in table.tables(slots.groups)? {
+            if own.texts(group::TENSOR_NAMES)?.iter().all(|name| names.contains(name)) {
+                groups.push((self.offset_of)(own.position()));
             }
         }
         let mut changes = vec![
@@ -200,11 +168,21 @@ impl<F: Fn(usize) -> Offset> Editor<F> {
 
     /// Normalization and thresholds apply to real numbers, whatever the type. Only the bounds are stored values.
     fn tensor(&mut self, table: Table, kept: Kept) -> Result<Offset> {
+        if kept.has_become_pixels {
+            let unit = normalization_unit(&mut self.builder, &[0.0], &[1.0]);
+            let bounds =
+                [(stats::MIN, self.builder.vector(&[0f32])), (stats::MAX, self.builder.vector(&[255f32]))];
+            let changes = [
+                (tensor::PROCESS_UNITS, self.builder.vector(&[unit])),
+                (tensor::STATS, self.builder.child(&bounds)),
+            ];
+            return self.copy(table, &changes);
+        }
         let Some(stats) = table.table(tensor::STATS)?.filter(|_| kept.is_requantized()) else {
             return Ok((self.offset_of)(table.position()));
         };
         let mut fields = Vec::new();
-        for slot in STATS_BOUNDS {
+        for slot in [stats::MAX, stats::MIN] {
             let bounds: Vec<_> = stats.vector(slot)?.into_iter().map(|bound| kept.restate(bound)).collect();
             fields.push((slot, self.builder.optional_vector(&bounds)));
         }
@@ -240,5 +218,5 @@ fn named_files(root: Table) -> Result<BTreeSet<String>> {
         }
         ensure!(files.len() <= MAX_ENTRIES, "it has too many entries");
     }
-    files.into_iter().map(|file| file.text(FILE_NAME)).collect()
+    files.into_iter().map(|own| own.text(file::NAME)).collect()
 }

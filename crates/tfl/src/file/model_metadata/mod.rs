@@ -1,20 +1,34 @@
 //! Keeping `TFLITE_METADATA` true. It describes inputs and outputs by position, and conversions move and drop those.
 
+mod description;
 mod edit;
+mod slots;
 
+pub use description::{Content, DETECTOR_OUTPUTS, Description, TensorDescription};
 use edit::{Described, Kept, Rewritten};
 use litesmith_ir::{
-    Attr, Attrs, Config, Diagnostic, Endpoint, Module, Pass, Result, Session, Severity, Signature, attrs,
+    Attr, Attrs, Config, Diagnostic, Endpoint, Module, Pass, Result, Session, Severity, Signature, Type,
+    attrs,
 };
+use litesmith_tensor::DType;
 
 use super::{ASSOCIATED_FILES, METADATA};
 
 pub static UPDATE_METADATA: Pass =
     Pass::new("Make the model metadata of a .tflite file follow its inputs and outputs", update);
 
+/// The entry of a file's metadata that is there if its image inputs were made to take pixels.
+pub const RAW_IMAGES_RECORD: &str = "raw_images";
 const MODEL_METADATA: &str = "TFLITE_METADATA";
 /// On a module: for each subgraph that the metadata may describe, its function, inputs and outputs.
 const DESCRIBED_TENSORS: &str = "tfl.described_tensors";
+
+/// Whether `input` is uint8, and its integers stand for themselves.
+pub fn takes_pixels(input: Type) -> bool {
+    input
+        .quantization()
+        .is_some_and(|own| own.storage() == DType::U8 && own.scales == [1.0] && own.zero_points == [0])
+}
 
 fn dictionary(module: &Module, name: &str) -> Attrs {
     module.attrs(module.root()).get(name).and_then(Attr::as_dict).cloned().unwrap_or_default()
@@ -92,9 +106,13 @@ fn trace(module: &Module, signature: &Signature, recorded: &[Attr]) -> Described
     let function = module.symbol_name(signature.function);
     let index =
         recorded.iter().position(|subgraph| field(subgraph, "function").and_then(Attr::as_str) == function);
+    let has_raw_images = dictionary(module, METADATA).get(RAW_IMAGES_RECORD).is_some();
     let side = |name, now: &[Endpoint]| {
         let before = index.and_then(|index| field(&recorded[index], name)?.as_array()).unwrap_or_default();
-        edit::Side { count_before: before.len(), now: trace_tensors(before, now) }
+        edit::Side {
+            count_before: before.len(),
+            now: trace_tensors(before, now, has_raw_images && name == "inputs"),
+        }
     };
     Described {
         index,
@@ -103,12 +121,18 @@ fn trace(module: &Module, signature: &Signature, recorded: &[Attr]) -> Described
     }
 }
 
-fn trace_tensors(before: &[Attr], now: &[Endpoint]) -> Vec<Option<Kept>> {
+fn trace_tensors(before: &[Attr], now: &[Endpoint], may_be_pixels: bool) -> Vec<Option<Kept>> {
     let mut unclaimed: Vec<(usize, &Attr)> = before.iter().enumerate().collect();
     let find = |endpoint: &Endpoint| {
         let found = unclaimed.iter().position(|(_, tensor)| is_same_tensor(tensor, endpoint))?;
         let (position, tensor) = unclaimed.remove(found);
-        Some(Kept { position, type_before: field(tensor, "type")?.as_type()?, type_now: endpoint.ty })
+        let has_become_pixels = may_be_pixels && takes_pixels(endpoint.ty);
+        Some(Kept {
+            position,
+            type_before: field(tensor, "type")?.as_type()?,
+            type_now: endpoint.ty,
+            has_become_pixels,
+        })
     };
     now.iter().map(find).collect()
 }
