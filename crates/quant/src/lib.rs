@@ -11,6 +11,7 @@ mod pairs;
 mod params;
 mod precision;
 mod quality;
+mod reformulate;
 mod repair;
 mod stats_op;
 mod summary;
@@ -25,14 +26,16 @@ pub use calibration::{
 };
 pub use context::Context;
 pub use integer::{
-    ADAPT_TRAINED_PARAMS, AVOID_INEXACT_KERNELS, AvoidInexactKernels, DEFAULT_QUANT, DefaultQuant,
-    IMPORT_STATS, ImportStats, MODIFY_IO_NODES, Marks, ModifyIo, POST_QUANTIZE, PREPARE_QUANTIZE,
-    PostQuantize, PrepareQuantize, QUANTIZE_OPS, QuantizeOps, REMOVE_QDQ, mark_lstm_loops,
+    ADAPT_TRAINED_PARAMS, AVOID_INEXACT_KERNELS, AvoidInexactKernels, CAST_TO_INTEGERS, DEFAULT_QUANT,
+    DefaultQuant, IMPORT_STATS, ImportStats, MODIFY_IO_NODES, Marks, ModifyIo, POST_QUANTIZE,
+    PREPARE_QUANTIZE, PostQuantize, PrepareQuantize, QUANTIZE_OPS, QUANTIZE_VARIABLES, QuantizeOps,
+    QuantizeVariables, REMOVE_QDQ, mark_lstm_loops,
 };
 use litesmith_ir::Dialect;
 pub use params::Range;
-pub use precision::{Precision, Scales, has_kernel, is_layer};
+pub use precision::{Precision, Scales, Wide, has_kernel, is_layer};
 pub use quality::{OutputKind, Quality, Quantity};
+pub use reformulate::{REFORMULATE, Reformulate};
 pub use repair::{
     CORRECT_BIASES, EQUALIZE_CHANNELS, EQUALIZE_INPUTS, EqualizeInputs, FloatRepair, ROUND_WEIGHTS,
     SCALE_WIDE_COLUMNS, USE_MEAN,

@@ -66,6 +66,12 @@ impl From<(f32, f32)> for Range {
     }
 }
 
+impl From<std::ops::Range<f64>> for Range {
+    fn from(bounds: std::ops::Range<f64>) -> Self {
+        Self { min: bounds.start, max: bounds.end }
+    }
+}
+
 /// The integers that a tensor is stored in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Format {

@@ -1,7 +1,7 @@
 //! How precisely each op is to compute. The choice is kept on the op, so that it shows in printed modules.
 
 use litesmith_ir::def::{QuantRule, assign_ports, types};
-use litesmith_ir::{Module, Op};
+use litesmith_ir::{Attr, Module, Op};
 use litesmith_tfl::ops;
 
 use crate::integer::recurrent;
@@ -10,6 +10,7 @@ use crate::xla::call;
 
 const PRECISION: &str = "litesmith.precision";
 const SCALES: &str = "litesmith.scales";
+const WIDENED: &str = "litesmith.widened";
 const REASON: &str = litesmith_tfl::FLOAT_REASON;
 
 /// From the cheapest to the most exact.
@@ -63,6 +64,39 @@ impl Precision {
     }
 }
 
+/// What an op between 8-bit layers computes in, where 8 bits cannot hold its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wide {
+    Float,
+    Int16,
+}
+
+impl Wide {
+    pub fn new(integers_only: bool) -> Self {
+        if integers_only { Self::Int16 } else { Self::Float }
+    }
+
+    /// `None` for an op that computes in the integers of the layers around it.
+    pub fn of(module: &Module, op: Op) -> Option<Self> {
+        match Precision::of(module, op)?.bits() {
+            None => Some(Self::Float),
+            Some(16) if module.attrs(op).get(WIDENED).is_some() => Some(Self::Int16),
+            Some(_) => None,
+        }
+    }
+
+    /// `reason` is given if the op stays in float.
+    pub fn set(self, module: &mut Module, op: Op, reason: &str) {
+        match self {
+            Self::Float => Precision::Dynamic.set_because(module, op, reason),
+            Self::Int16 => {
+                Precision::Int16.set(module, op);
+                module.set_attr(op, WIDENED, Attr::Unit);
+            }
+        }
+    }
+}
+
 /// What each scale of an op's weights serves, where that is not left to the mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scales {
@@ -86,7 +120,7 @@ impl Scales {
 
 /// Gives `to` the precision of `from`, with its reason.
 pub fn inherit(module: &mut Module, from: Op, to: Op) {
-    for name in [PRECISION, REASON, SCALES] {
+    for name in [PRECISION, REASON, SCALES, WIDENED] {
         module.attrs(from).get(name).cloned().into_iter().for_each(|attr| module.set_attr(to, name, attr));
     }
 }

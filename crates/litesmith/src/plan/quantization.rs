@@ -35,6 +35,8 @@ pub(crate) struct Kernels {
     pub has_hybrids: bool,
     /// Ops that widen weights. The GPU delegate widens a layer's weights itself, but takes no op that does.
     pub has_widening: bool,
+    /// Only those of LiteRT for Microcontrollers.
+    pub is_micro: bool,
 }
 
 impl Quantization {
@@ -66,6 +68,7 @@ impl Quantization {
             kernels: Kernels {
                 has_floats: target != Some(Target::EthosU),
                 has_hybrids: !target.is_some_and(Target::is_microcontroller),
+                is_micro: target == Some(Target::Micro),
                 has_widening: target != Some(Target::Gpu),
             },
         })

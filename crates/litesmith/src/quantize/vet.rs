@@ -73,8 +73,8 @@ fn without_repair(step: &Step) -> Option<Step> {
         let unclipped = xla::InsertAggregators { keeps_extremes: true, ..settings.clone() };
         return Some(xla::INSERT_AGGREGATORS.with(unclipped).lifted());
     }
-    step.is(&quant::CHOOSE_RANGES)
-        .then(|| quant::CHOOSE_RANGES.with(ChooseRanges { keeps_extremes: true }).lifted())
+    let settings = step.settings(&quant::CHOOSE_RANGES)?;
+    Some(quant::CHOOSE_RANGES.with(ChooseRanges { keeps_extremes: true, ..settings.clone() }).lifted())
 }
 
 fn run(module: &mut Module, stage: &Config<Stage>, context: &mut Context) -> Result<()> {

@@ -7,12 +7,13 @@ use litesmith_tfl::ops::*;
 use rustc_hash::FxHashSet;
 
 use super::Statistics;
+use super::regions::{Widening, regions};
 use crate::Context;
 use crate::constants;
-use crate::groups::Groups;
 use crate::integer::{loops, recurrent};
 use crate::pairs::{float_constant, float_operands, float_results, is_float};
-use crate::precision::{Precision, has_kernel, is_layer, wants_integers};
+use crate::precision::{Precision, Wide, has_kernel, is_layer, wants_integers};
+use crate::reformulate::MASKED;
 
 pub static PLAN_PRECISION: Pass<PlanPrecision, Context> =
     Pass::new("Choose integers or float for each op, from the statistics", run);
@@ -21,18 +22,18 @@ pub static PLAN_PRECISION: Pass<PlanPrecision, Context> =
 pub struct PlanPrecision {
     /// Of activations: 8 or 16.
     pub bits: u32,
-    /// Keeps layer norm, and what is added into it, out of integers.
+    /// Keeps layer norm, and what is added into it, out of integers. Otherwise they get 16 bits.
     pub float_normalization: bool,
+    /// Gives 16 bits only to the ops that microcontrollers have such kernels for.
+    pub for_micro: bool,
 }
 
 impl Default for PlanPrecision {
     fn default() -> Self {
-        Self { bits: 8, float_normalization: true }
+        Self { bits: 8, float_normalization: true, for_micro: false }
     }
 }
 
-/// A softmax input below this is a mask. Masks as mild as -10000 are common.
-const MASKED: f64 = -5000.0;
 /// With 16-bit activations, larger tables are still worth storing in 8 bits.
 const LARGE_TABLE: usize = 4096;
 
@@ -42,6 +43,8 @@ fn run(module: &mut Module, config: &Config<PlanPrecision>, context: &mut Contex
     loops::plan(module, statistics, bits);
     let ops: Vec<Op> = module.all_ops().into_iter().filter(|&op| computes_in_float(module, op)).collect();
     let extreme = extreme_values(module, statistics)?;
+    let chosen: FxHashSet<Op> =
+        ops.iter().copied().filter(|&op| Precision::of(module, op).is_some()).collect();
     for &op in &ops {
         let wanted = Precision::of(module, op).unwrap_or(Precision::with_bits(bits));
         match wanted.bits().and_then(|bits| obstacle(module, op, bits, statistics, &extreme)) {
@@ -49,23 +52,22 @@ fn run(module: &mut Module, config: &Config<PlanPrecision>, context: &mut Contex
             None => wanted.set(module, op),
         }
     }
-    if config.float_normalization {
-        let reason = "it normalizes, or is tied to a normalization, which integers ruin";
-        keep_regions(
-            module,
-            &ops,
-            reason,
-            |_| true,
-            |module, region| region.iter().any(|&op| is_root_of_variance(module, op)),
-        );
+    let widening = Widening {
+        wide: Wide::new(!config.float_normalization),
+        for_micro: config.for_micro,
+        chosen: &chosen,
+    };
+    let between_layers = regions(module, &ops, |_| true);
+    let normalizing = widening.widen_normalizations(module, &between_layers);
+    if bits == 8 {
+        widening.widen_activations(module, statistics, &between_layers, &normalizing);
     }
     // Where even normalization must be integer, so must the ops round a loop, which are next to no layer.
     if config.float_normalization && ops.iter().any(|&op| is_layer(module, op)) {
-        let is_candidate =
-            |precision: Option<Precision>| precision.is_some_and(|precision| precision.bits().is_some());
-        keep_regions(module, &ops, "all around it is float", is_candidate, |module, region| {
-            !region.iter().any(|&op| gains(module, op))
-        });
+        let is_integer = |precision: Option<Precision>| precision.and_then(Precision::bits).is_some();
+        let mut isolated = regions(module, &ops, is_integer);
+        isolated.retain(|region| !region.iter().any(|&op| gains(module, op)));
+        isolated.into_iter().flatten().for_each(|op| Wide::Float.set(module, op, "all around it is float"));
     }
     Ok(())
 }
@@ -175,10 +177,6 @@ fn obstacle(
     })
 }
 
-fn is_root_of_variance(module: &Module, op: Op) -> bool {
-    module.is(op, &RSQRT) || module.is(op, &SQRT)
-}
-
 /// Whether integers at this op save a conversion next to a layer, or make a table smaller.
 fn gains(module: &Module, op: Op) -> bool {
     let is_integer_layer = |other: Op| is_layer(module, other) && wants_integers(module, other);
@@ -186,40 +184,4 @@ fn gains(module: &Module, op: Op) -> bool {
     is_table
         || module.operands(op).iter().filter_map(|&value| module.defining_op(value)).any(is_integer_layer)
         || float_results(module, op).into_iter().flat_map(|result| module.users(result)).any(is_integer_layer)
-}
-
-/// Keeps in float each connected region, of the ops between layers that `is_member` picks, for which `chosen` holds.
-fn keep_regions(
-    module: &mut Module,
-    ops: &[Op],
-    reason: &str,
-    is_member: impl Fn(Option<Precision>) -> bool,
-    chosen: impl Fn(&Module, &[Op]) -> bool,
-) {
-    let belongs = |op: Op| {
-        computes_in_float(module, op) && !is_layer(module, op) && is_member(Precision::of(module, op))
-    };
-    let (mut groups, mut members) = (Groups::new(module.op_capacity()), ops.to_vec());
-    members.retain(|&op| belongs(op));
-    for &op in &members {
-        let producers = float_operands(module, op)
-            .into_iter()
-            .filter_map(|index| module.defining_op(module.operand(op, index)));
-        producers
-            .filter(|&producer| belongs(producer))
-            .for_each(|producer| groups.join(op.index(), producer.index()));
-    }
-    let mut members: Vec<(usize, Op)> =
-        members.into_iter().map(|op| (groups.leader(op.index()), op)).collect();
-    members.sort_by_key(|&(leader, _)| leader);
-    for region in members.chunk_by(|a, b| a.0 == b.0) {
-        let region: Vec<Op> = region.iter().map(|&(_, op)| op).collect();
-        if chosen(module, &region) {
-            for op in region {
-                if wants_integers(module, op) {
-                    Precision::Dynamic.set_because(module, op, reason);
-                }
-            }
-        }
-    }
 }

@@ -3,17 +3,18 @@
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::def::traits::TERMINATOR;
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Config, Module, Op, Pass, Result, Use, Value};
+use litesmith_ir::{Config, Module, Op, Pass, Result, Signature, Use, Value};
 use litesmith_kernels::statistics::bin_bounds;
 use litesmith_tfl::ops::{GELU, HARD_SWISH, LOGISTIC, QUANTIZE, RELU, RELU6, TANH};
+use rustc_hash::FxHashSet;
 
 use super::observe::activations;
 use super::{Activation, Statistics};
 use crate::Context;
 use crate::integer::recurrent;
 use crate::pairs;
-use crate::params::Range;
-use crate::precision::Precision;
+use crate::params::{Format, Range};
+use crate::precision::{Precision, Wide};
 use crate::stats_op::{STATS, add_stats};
 
 pub static CHOOSE_RANGES: Pass<ChooseRanges, Context> =
@@ -23,13 +24,16 @@ pub static CHOOSE_RANGES: Pass<ChooseRanges, Context> =
 pub struct ChooseRanges {
     /// Takes minimum and maximum, even where clipping would lower the error.
     pub keeps_extremes: bool,
+    /// Whether the model's inputs, and its outputs, have 8 bits even next to an op that was given 16.
+    pub narrow_inputs: bool,
+    pub narrow_outputs: bool,
 }
 
 /// The bound of an LSTM's cell where the model sets none. Tanh is flat long before it, and a step is still 1/1024.
 const LARGEST_CELL: f64 = 32.0;
 
 /// 16-bit ranges can spare a bit for inputs that reach further than the samples.
-const HEADROOM: f64 = 2.0;
+pub(crate) const HEADROOM: f64 = 2.0;
 
 fn run(module: &mut Module, config: &Config<ChooseRanges>, context: &mut Context) -> Result<()> {
     let clips = !config.keeps_extremes;
@@ -39,6 +43,7 @@ fn run(module: &mut Module, config: &Config<ChooseRanges>, context: &mut Context
             mark_states(module, op, statistics)?;
         }
     }
+    let ends = NarrowEnds::new(module, config);
     for value in activations(module) {
         let is_trained = pairs::source(module, value).is_some()
             || module.users(value).any(|user| module.is(user, &QUANTIZE));
@@ -48,8 +53,10 @@ fn run(module: &mut Module, config: &Config<ChooseRanges>, context: &mut Context
         let activation = statistics.activations.get(&value).filter(|_| clips && may_clip(module, value));
         let matters = if clips { what_matters(module, value) } else { Range::around_zero(f64::INFINITY) };
         let whole = Range { min: observed.min.max(matters.min), max: observed.max.min(matters.max) };
-        mark(module, value, &|bits| match activation {
-            _ if bits > 8 && clips => Range::around_zero(observed.magnitude() * HEADROOM),
+        mark(module, value, &ends, &|bits| match activation {
+            _ if bits > 8 && clips && !statistics.bounded.contains(&value) => {
+                Range::around_zero(observed.magnitude() * HEADROOM)
+            }
             _ if bits > 8 => observed,
             Some(activation) => least_error(activation, whole),
             None => whole,
@@ -73,12 +80,40 @@ fn bits_of(module: &Module, op: Op) -> Option<u32> {
     Precision::of(module, op)?.bits()
 }
 
+/// The inputs and outputs that callers see in 8 bits, while the ops next to them have 16.
+#[derive(Default)]
+struct NarrowEnds {
+    inputs: FxHashSet<Value>,
+    outputs: FxHashSet<(Op, Value)>,
+}
+
+impl NarrowEnds {
+    fn new(module: &Module, config: &ChooseRanges) -> Self {
+        let is_wide = |op: Op| Wide::of(module, op) == Some(Wide::Int16);
+        let mut ends = Self::default();
+        for body in Signature::all(module).into_iter().filter_map(|signature| module.body(signature.function))
+        {
+            let inputs = module.arguments(body).iter().filter(|&&input| module.users(input).any(is_wide));
+            ends.inputs.extend(inputs.filter(|_| config.narrow_inputs));
+            let Some(end) = module.terminator(body).filter(|_| config.narrow_outputs) else { continue };
+            let outputs =
+                module.operands(end).iter().filter(|&&value| module.defining_op(value).is_some_and(is_wide));
+            ends.outputs.extend(outputs.map(|&value| (end, value)));
+        }
+        ends
+    }
+}
+
 /// The integers that an op takes one of its operands in.
 #[derive(Clone, Copy, PartialEq)]
 struct Need {
     bits: u32,
     /// Weights that are computed at run time must have no zero point either.
     is_weights: bool,
+}
+
+impl Need {
+    const BYTES: Self = Self { bits: 8, is_weights: false };
 }
 
 fn need(module: &Module, used: Use) -> Option<Need> {
@@ -89,7 +124,10 @@ fn need(module: &Module, used: Use) -> Option<Need> {
 }
 
 /// Adds a range for the value's producer, and one more for each other kind of integer that its users take.
-fn mark(module: &mut Module, mut value: Value, range_for: &dyn Fn(u32) -> Range) {
+fn mark(module: &mut Module, original: Value, ends: &NarrowEnds, range_for: &dyn Fn(u32) -> Range) {
+    let need = |module: &Module, used: Use| {
+        if ends.outputs.contains(&(used.op, original)) { Some(Need::BYTES) } else { need(module, used) }
+    };
     let through = |module: &mut Module, value: Value, need: Need, uses: &[Use]| {
         let range = range_for(need.bits);
         let range = if need.is_weights { range.without_zero_point() } else { range };
@@ -98,9 +136,19 @@ fn mark(module: &mut Module, mut value: Value, range_for: &dyn Fn(u32) -> Range)
         uses.iter().for_each(|used| module.set_operand(used.op, used.index(), module.result(stats)));
         module.result(stats)
     };
+    let mut value = original;
     let mut uses: Vec<Use> = module.uses(value).collect();
+    if ends.inputs.contains(&value) {
+        // Unlike a range, this pair is not skipped by the ops that take other integers.
+        let params = Format::activations(8, true).params(range_for(8).padded());
+        let ir = &mut pairs::after(module, value);
+        let quantized = pairs::quantize(ir, value, params);
+        value = pairs::dequantize(ir, quantized);
+        uses.iter().for_each(|used| module.set_operand(used.op, used.index(), value));
+        uses.retain(|&used| need(module, used) != Some(Need::BYTES));
+    }
     if let Some(own) = module
-        .defining_op(value)
+        .defining_op(original)
         .and_then(|op| bits_of(module, op))
         .map(|bits| Need { bits, is_weights: false })
     {

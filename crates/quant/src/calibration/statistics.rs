@@ -2,7 +2,7 @@
 
 use litesmith_ir::{Op, Value};
 use litesmith_kernels::statistics::{self, Channels, Histogram};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::constants::EXTREME;
 use crate::layer::Layer;
@@ -22,6 +22,8 @@ pub struct Statistics {
     /// The range of every activation, in place of what samples would show.
     pub(crate) assumed: Option<Range>,
     pub(crate) activations: FxHashMap<Value, Activation>,
+    /// The values whose range follows from a formula, and so needs no headroom.
+    pub(crate) bounded: FxHashSet<Value>,
     pub(crate) inputs: FxHashMap<Op, Inputs>,
 }
 
@@ -37,7 +39,37 @@ impl Statistics {
     }
 
     pub(crate) fn range(&self, value: Value) -> Option<Range> {
-        self.assumed.or_else(|| self.activations.get(&value).map(Activation::range))
+        self.activations.get(&value).map(Activation::range).or(self.assumed)
+    }
+
+    /// For a new value, which would have taken `range` on the samples.
+    pub(crate) fn set_range(&mut self, value: Value, range: Range) {
+        let mut activation = Activation::of(&[0.0; 2], 1, false);
+        let [min, max] = [range.min as f32, range.max as f32];
+        activation.channels = Channels {
+            min: vec![min],
+            max: vec![max],
+            sums: vec![min + max],
+            squares: vec![min * min + max * max],
+        };
+        self.activations.insert(value, activation);
+        self.bounded.remove(&value);
+    }
+
+    /// For a new value, which no input takes outside `bounds`.
+    pub(crate) fn set_bounds(&mut self, value: Value, bounds: Range) {
+        self.set_range(value, bounds);
+        self.bounded.insert(value);
+    }
+
+    /// Gives `to` what is known of `from`.
+    pub(crate) fn copy(&mut self, from: Value, to: Value) {
+        self.activations.extend(self.activations.get(&from).cloned().map(|own| (to, own)));
+        if self.bounded.contains(&from) {
+            self.bounded.insert(to);
+        } else {
+            self.bounded.remove(&to);
+        }
     }
 }
 

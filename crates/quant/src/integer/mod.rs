@@ -1,6 +1,7 @@
 //! Integer activations. `prepare` marks every value with its scale while the ops still compute in float,
 //! `fuse` turns ops between marks into integer ones, and `finish` drops the marks that are left over.
 
+mod casts;
 mod defaults;
 mod finish;
 mod fuse;
@@ -19,7 +20,9 @@ mod stats;
 mod sums;
 mod tables;
 mod trained;
+mod variables;
 
+pub use casts::CAST_TO_INTEGERS;
 pub use defaults::{DEFAULT_QUANT, DefaultQuant};
 pub use finish::{MODIFY_IO_NODES, ModifyIo, POST_QUANTIZE, PostQuantize, REMOVE_QDQ};
 pub use fuse::{QUANTIZE_OPS, QuantizeOps};
@@ -30,3 +33,4 @@ pub use loops::mark_lstm_loops;
 pub(crate) use prepare::gather_constants;
 pub use prepare::{Marks, PREPARE_QUANTIZE, PrepareQuantize};
 pub use trained::ADAPT_TRAINED_PARAMS;
+pub use variables::{QUANTIZE_VARIABLES, QuantizeVariables};

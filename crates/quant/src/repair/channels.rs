@@ -10,7 +10,7 @@ use crate::calibration::Statistics;
 use crate::groups::Groups;
 use crate::layer::{Layer, channel_count};
 use crate::pairs::{float_constant, is_float};
-use crate::precision::Precision;
+use crate::precision::{Precision, Wide};
 
 /// Activations that are scaled as one. Channel `c` of each takes factor number `c % period`.
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Space {
     /// The constant operands that take the factors, and those that take their inverses.
     pub scaled: Vec<(Op, usize)>,
     pub unscaled: Vec<(Op, usize)>,
-    /// The values that float ops make, and the uses by float ops. A float product is added at each.
+    /// The values that wide ops make, and the uses by wide ops. A wide product is added at each.
     pub entries: Vec<Value>,
     pub exits: Vec<Use>,
 }
@@ -58,8 +58,9 @@ pub fn keeps_channels(module: &Module, op: Op) -> bool {
     }
 }
 
-fn is_integer(module: &Module, op: Op) -> bool {
-    Precision::of(module, op).and_then(Precision::bits).is_some()
+/// Whether the op computes in the integers of the layers.
+pub fn is_narrow(module: &Module, op: Op) -> bool {
+    Precision::of(module, op).is_some() && Wide::of(module, op).is_none()
 }
 
 /// The constant operand of a product or a sum, which can take a factor for each channel.
@@ -71,7 +72,7 @@ fn constant_operand(module: &Module, op: Op) -> Option<usize> {
 fn carried(module: &Module, op: Op) -> Vec<usize> {
     let is_binary = [&ADD, &SUB, &MUL].contains(&module.def(op)) && is_homogeneous(module, op);
     match module.def(op) {
-        _ if !is_integer(module, op) => Vec::new(),
+        _ if !is_narrow(module, op) => Vec::new(),
         _ if keeps_channels(module, op) => vec![0],
         _ if !is_binary => Vec::new(),
         def if def != &MUL => (0..2).filter(|&index| Some(index) != constant_operand(module, op)).collect(),
@@ -123,8 +124,9 @@ impl Space {
                 .filter(|layer| float_constant(module, module.operand(op, layer.weights)).is_some())
         };
         let factor = |op| module.is(op, &MUL).then(|| constant_operand(module, op)).flatten();
-        if Precision::of(module, producer)?.bits().is_none() {
-            module.users(value).any(|user| is_integer(module, user)).then(|| self.entries.push(value))?;
+        Precision::of(module, producer)?;
+        if !is_narrow(module, producer) {
+            module.users(value).any(|user| is_narrow(module, user)).then(|| self.entries.push(value))?;
         } else if !carried(module, producer).is_empty() {
             let is_sum = module.is(producer, &ADD) || module.is(producer, &SUB);
             self.scaled.extend(
@@ -142,8 +144,9 @@ impl Space {
             self.writers.push(layer(producer).filter(has_bias)?);
         }
         for used in module.uses(value).filter(|used| !module.is(used.op, &SHAPE)) {
-            if Precision::of(module, used.op)?.bits().is_none() {
-                self.exits.extend(is_integer(module, producer).then_some(used));
+            Precision::of(module, used.op)?;
+            if !is_narrow(module, used.op) {
+                self.exits.extend(is_narrow(module, producer).then_some(used));
             } else if let Some(index) = factor(used.op) {
                 self.unscaled.push((used.op, index));
             } else if !carried(module, used.op).contains(&used.index()) {

@@ -10,14 +10,14 @@ use litesmith_ops::BinaryFn;
 use litesmith_tensor::Tensor;
 use litesmith_tfl::ops::{AVERAGE_POOL_2D, MUL, RESIZE_BILINEAR, SHAPE};
 
-use super::channels::{Space, spaces};
+use super::channels::{Space, is_narrow, spaces};
 use super::sensitivity::{Sensitivity, resized, through_layer};
 use crate::Context;
 use crate::calibration::{Activation, Statistics};
 use crate::layer::{Layer, channel_count, compute};
 use crate::pairs;
 use crate::params::Range;
-use crate::precision::{Precision, wants_integers};
+use crate::precision::{Precision, Wide};
 
 pub static EQUALIZE_CHANNELS: Pass<(), Context> =
     Pass::new("Scale uneven channels to a common range, and undo it in the next weights", run);
@@ -32,6 +32,8 @@ pub(super) const DEVIATIONS: f64 = 3.5;
 /// The share of the estimated error that must be left for a change to be worth its risk, or added ops.
 const WORTH_CHANGING: f64 = 0.8;
 const WORTH_ADDING_OPS: f64 = 0.5;
+/// The factors of a 16-bit product are rounded too, and the least of them keeps 7 bits.
+const MAX_SPREAD_IN_16_BITS: f32 = 256.0;
 
 fn run(module: &mut Module, _: &Config, context: &mut Context) -> Result<()> {
     let statistics = context.statistics()?;
@@ -99,7 +101,7 @@ impl<'a> Equalizer<'a> {
         let (module, producer) = (&*self.module, self.module.defining_op(value)?);
         let only_moves = module.def(producer).quant == QuantRule::SameScale
             && ![&AVERAGE_POOL_2D, &RESIZE_BILINEAR].contains(&module.def(producer));
-        if only_moves && wants_integers(module, producer) {
+        if only_moves && is_narrow(module, producer) {
             return None;
         }
         let bits = [producer]
@@ -154,6 +156,9 @@ impl<'a> Equalizer<'a> {
             )
         };
         let adds_ops = !space.entries.is_empty() || !space.exits.is_empty();
+        let entries = space.entries.iter().filter_map(|&value| self.module.defining_op(value));
+        let mut borders = entries.chain(space.exits.iter().map(|used| used.op));
+        let has_integer_products = borders.any(|op| Wide::of(self.module, op) == Some(Wide::Int16));
         let (mut best, mut least_error) =
             (None, error(&[1.0])? * if adds_ops { WORTH_ADDING_OPS } else { WORTH_CHANGING });
         for strength in STRENGTHS {
@@ -163,7 +168,12 @@ impl<'a> Equalizer<'a> {
                 .map(|(reach, weight)| reach.powf(strength) * weight.powf(strength - 1.0))
                 .collect();
             let top = largest(&mut reach.iter().zip(&divisors).map(|(reach, divisor)| reach / divisor));
-            let factors: Vec<f32> = divisors.iter().map(|divisor| (widest / top / divisor) as f32).collect();
+            let mut factors: Vec<f32> =
+                divisors.iter().map(|divisor| (widest / top / divisor) as f32).collect();
+            if has_integer_products {
+                let most = factors.iter().copied().fold(f32::INFINITY, f32::min) * MAX_SPREAD_IN_16_BITS;
+                factors.iter_mut().for_each(|factor| *factor = factor.min(most));
+            }
             let own = error(&factors)?;
             if own < least_error && factors.iter().all(|factor| (1e-6..1e6).contains(factor)) {
                 (best, least_error) = (Some(factors), own);
@@ -222,8 +232,7 @@ impl<'a> Equalizer<'a> {
         for &value in &space.values {
             let module = &*self.module;
             let is_entry = space.entries.contains(&value);
-            let crosses =
-                |used: &Use| !module.is(used.op, &SHAPE) && wants_integers(module, used.op) == is_entry;
+            let crosses = |used: &Use| !module.is(used.op, &SHAPE) && is_narrow(module, used.op) == is_entry;
             let uses: Vec<Use> = module.uses(value).filter(crosses).collect();
             let product = (!uses.is_empty())
                 .then(|| self.add_product(value, if is_entry { factors } else { &inverses }, &uses));
@@ -250,19 +259,20 @@ impl<'a> Equalizer<'a> {
         Ok(())
     }
 
-    /// Gives `uses` the float product of `value` and `factors`, which starts with the statistics of `value`.
+    /// Gives `uses` the wide product of `value` and `factors`, which starts with the statistics of `value`.
     fn add_product(&mut self, value: Value, factors: &[f32], uses: &[Use]) -> Value {
         let (ty, channels) =
             (self.module.ty(value), channel_count(self.module, value).unwrap_or(factors.len()));
+        let mut neighbours =
+            self.module.defining_op(value).into_iter().chain(uses.iter().map(|used| used.op));
+        let wide = neighbours.find_map(|op| Wide::of(self.module, op)).unwrap_or(Wide::Float);
         let ir = &mut pairs::after(self.module, value);
         let constant = ir.make_constant(tiled(factors, channels));
         let op = ir.add_op(&MUL, &[value, constant], &[ty], attrs![]);
-        Precision::Dynamic.set_because(self.module, op, "it evens out channels next to a float op");
+        wide.set(self.module, op, "it evens out channels next to a float op");
         let product = self.module.result(op);
         uses.iter().for_each(|used| self.module.set_operand(used.op, used.index(), product));
-        self.statistics
-            .activations
-            .extend(self.statistics.activations.get(&value).cloned().map(|own| (product, own)));
+        self.statistics.copy(value, product);
         self.sensitivity.copy(value, product);
         product
     }

@@ -1,5 +1,6 @@
 //! Repairs that spend a few cheap float ops where 8 bits cannot hold a model's values.
 
+use litesmith_ir::def::QuantRule;
 use litesmith_ir::{Config, Dataflow, Module, Op, Pass, Result, Session, Value};
 use litesmith_tfl::ops::{CONCATENATION, Fused, LOG, PACK};
 use rustc_hash::FxHashSet;
@@ -9,7 +10,7 @@ use super::standardize::{Standardization, reads_channels};
 use crate::calibration::{Statistics, computes_in_float};
 use crate::layer::Layer;
 use crate::pairs::{float_results, is_float};
-use crate::precision::{Precision, is_layer};
+use crate::precision::{Precision, Wide, has_kernel, is_layer, wants_integers};
 
 pub static SCALE_WIDE_COLUMNS: Pass = Pass::new(
     "Scale down the input columns that a first layer's weights show to be far wider than the others",
@@ -62,11 +63,23 @@ impl FloatRepair {
         matches!(self, Self::Tail | Self::OutputColumns)
     }
 
+    /// Whether 16-bit ops can do it, where there may be no float ones.
+    pub fn works_in_integers(self) -> bool {
+        matches!(self, Self::Head | Self::Tail)
+    }
+
     /// Makes the repair in a module that has no precisions yet but the user's, and returns the ops that it was
     /// about. The first of `statistics` decides, and all follow the change.
-    pub fn apply(self, module: &mut Module, statistics: &mut [&mut Statistics]) -> Result<Vec<Op>> {
+    pub fn apply(
+        self,
+        module: &mut Module,
+        statistics: &mut [&mut Statistics],
+        wide: Wide,
+    ) -> Result<Vec<Op>> {
         let parts = Parts::new(module);
         match self {
+            Self::Head if wide == Wide::Int16 => Ok(give_16_bits(module, parts.head(module))),
+            Self::Tail if wide == Wide::Int16 => Ok(give_16_bits(module, parts.tail(module))),
             Self::InputColumns => standardize_inputs(module, statistics, &parts, parts.first_layers(module)),
             Self::InnerColumns => {
                 let readers =
@@ -89,8 +102,10 @@ impl FloatRepair {
     }
 
     /// What was done, to go before the names of the ops.
-    pub fn describe(self) -> &'static str {
+    pub fn describe(self, wide: Wide) -> &'static str {
         match self {
+            Self::Head if wide == Wide::Int16 => "the ops before the first layer get 16 bits:",
+            Self::Tail if wide == Wide::Int16 => "the ops after the last layer get 16 bits:",
             Self::InputColumns => "uneven input columns are scaled in float before they are rounded, for",
             Self::InnerColumns => "uneven channels are scaled to one range for",
             Self::Head => "the ops before the first layer stay in float:",
@@ -163,6 +178,17 @@ fn keep_in_float(module: &mut Module, mut ops: Vec<Op>) -> Vec<Op> {
         let precision = if is_layer(module, op) { Precision::Float } else { Precision::Dynamic };
         precision.set_because(module, op, REASON);
     }
+    ops
+}
+
+/// As [`keep_in_float`], for the ops that have a 16-bit kernel.
+fn give_16_bits(module: &mut Module, mut ops: Vec<Op>) -> Vec<Op> {
+    ops.retain(|&op| {
+        let reads_table = matches!(module.def(op).quant, QuantRule::Lookup { .. });
+        let is_open = computes_in_float(module, op) && Precision::of(module, op).is_none();
+        is_open && !reads_table && wants_integers(module, op) && has_kernel(module, op, 16)
+    });
+    ops.iter().for_each(|&op| Wide::Int16.set(module, op, REASON));
     ops
 }
 

@@ -82,16 +82,18 @@ rows! {
         .meaning(|_| is(Unary::Abs))
         .with(&builtin(135, since(2, 5)).demands(&[KeepsShape]));
     /// The result's type says what to cast to, so build it with `build_as`.
-    CAST = unary!("tfl.cast", CASTABLE)
-        .meaning(|op| is(Cast { to: result_dtype(op)? }))
+    /// The kernel ignores the scale of a quantized result, so that must be 1.
+    CAST = tfl("tfl.cast").takes(&[port("x", CASTABLE)]).gives(&[port("y", CASTABLE | QI8 | QI16)]).traits(ELEMENTWISE)
+        .meaning(cast)
+        .integer(cast)
         .with(&builtin(53, since(1, 5)).features(&[
-            version(2, since(2, 7), Any(&either_side(U32))), version(3, since(2, 8), Any(&either_side(I8))),
+            version(2, since(2, 7), Any(&either_side(U32))), version(3, since(2, 8), Any(&either_side(INT8))),
             version(4, since(2, 9), Any(&either_side(U16))), version(5, since(2, 12), Any(&either_side(F16 | F64))),
             version(6, since(2, 15), Any(&either_side(I4))), version(7, since(2, 17), Any(&either_side(BF16))),
             version(8, since(2, 21), Any(&either_side(I2 | U4))), version(9, since(2, 22), Any(&either_side(F8))),
             version(10, since(2, 22), All(&[In(0, I2 | I4 | U4), Out(0, !(F32 | F8 | I2 | I4 | U4))])),
         ])
-            .micro("Cast", MICRO_CASTABLE, &[Gives(MICRO_CASTABLE)])
+            .micro("Cast", MICRO_CASTABLE, &[Gives(MICRO_CASTABLE | QI8 | QI16)])
             .gpu(F32 | I32 | I1, &[
                 Gives(F32 | I32 | I1), Never(All(&[In(0, !F32), Out(0, !F32)]), "it casts between integers and booleans"),
                 Check(gpu::cast),
@@ -157,6 +159,11 @@ rows! {
 
 const COMPLEX_INPUT: &[Port] = &[port("input", C64 | C128)];
 const REAL_OUTPUT: &[Port] = &[port("output", F32 | F64)];
+
+fn cast(op: OpRef) -> Meant {
+    let stored = op.result_type(0)?.quantization().map(|params| params.storage());
+    is(Cast { to: stored.map_or_else(|| result_dtype(op), Ok)? })
+}
 
 fn gives_per_axis(op: OpRef) -> bool {
     op.result_type(0)

@@ -146,7 +146,14 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "At most this many of the last samples are kept to try repairs and an error budget on",
             )
             .into(),
+        Row::new("tfl-cast-to-integers", &quant::CAST_TO_INTEGERS).into(),
         Row::new("tfl-choose-ranges", &quant::CHOOSE_RANGES)
+            .option(
+                "narrow-inputs",
+                |own| &mut own.narrow_inputs,
+                "Inputs have 8 bits even before an op that was given 16",
+            )
+            .option("narrow-outputs", |own| &mut own.narrow_outputs, "The same for outputs")
             .negated(
                 "clip",
                 |own| &mut own.keeps_extremes,
@@ -193,7 +200,12 @@ pub(super) fn all() -> Vec<NamedPass> {
             .option(
                 "float-normalization",
                 |own| &mut own.float_normalization,
-                "Keep layer norm, and what is added into it, out of integers",
+                "Keep layer norm, and what is added into it, out of integers; otherwise they get 16 bits",
+            )
+            .option(
+                "micro",
+                |own| &mut own.for_micro,
+                "Give 16 bits only to ops that microcontrollers have such kernels for",
             )
             .into(),
         Row::new("tfl-post-quantize", &quant::POST_QUANTIZE)
@@ -287,6 +299,21 @@ pub(super) fn all() -> Vec<NamedPass> {
             .option("ops-blocklist", |own| &mut own.float_ops, "Kinds of ops that compute in float")
             .option("locs-blocklist", |own| &mut own.float_layers, "Layers that compute in float")
             .ignored("legacy-quantize", false, "No effect: constants are always rounded in float32")
+            .into(),
+        Row::new("tfl-quantize-variables", &quant::QUANTIZE_VARIABLES)
+            .option("integers-only", |own| &mut own.integers_only, "Also where that rounds a value once more")
+            .into(),
+        Row::new("tfl-reformulate", &quant::REFORMULATE)
+            .option(
+                "integers-only",
+                |own| &mut own.integers_only,
+                "No op may stay in float; otherwise only attention changes",
+            )
+            .negated(
+                "probabilities",
+                |own| &mut own.keeps_probabilities,
+                "Give the probabilities of long sequences finer scales",
+            )
             .into(),
         Row::new("tfl-report-float", &own::REPORT_FLOAT)
             .option("strict", |own| &mut own.strict, "Fail if there are any")

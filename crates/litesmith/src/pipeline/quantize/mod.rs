@@ -47,15 +47,15 @@ impl Quantization {
         if self.recipe.is_some() {
             pipeline.push(APPLY_RECIPE.with(self.recipe.clone()));
         }
-        let [integer_inputs, integer_outputs] = self.integer_io();
+        let [integer_inputs, integer_outputs] = self.has_integer_ends();
         pipeline.push(MEET_BUDGET.with(Goal {
             threshold: self.threshold,
             mode,
             repairs: ops == Ops::MayChange && needs == Needs::Repairs,
             raises: ops == Ops::MayChange,
             float_activations: self.allows_floats() || mode.activation_bits().is_none(),
-            float_inputs: integer_inputs.is_none(),
-            float_outputs: integer_outputs.is_none(),
+            float_inputs: !integer_inputs,
+            float_outputs: !integer_outputs,
             ..Goal::default()
         }));
         pipeline
@@ -64,6 +64,12 @@ impl Quantization {
     /// Whether an op that has an integer kernel may stay in float for accuracy's sake.
     fn allows_floats(&self) -> bool {
         !self.strict && self.kernels.has_floats
+    }
+
+    /// Whether the inputs, and the outputs, are integers. A device without floats has them so unasked.
+    fn has_integer_ends(&self) -> [bool; 2] {
+        let is_implied = !self.kernels.has_floats && !self.asks_for_io_type();
+        self.integer_io().map(|integers| integers.is_some() || is_implied)
     }
 
     fn needs(&self, has_ranges: bool) -> Needs {

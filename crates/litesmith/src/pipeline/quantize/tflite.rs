@@ -3,7 +3,7 @@
 use litesmith_ir::{Module, Result, ensure, error};
 use litesmith_quant::{
     self as quant, AvoidInexactKernels, ChooseRanges, ModifyIo, PlanPrecision, PostQuantize, PrepareQuantize,
-    PrepareWeights, QuantizeOps,
+    PrepareWeights, QuantizeOps, QuantizeVariables, Reformulate,
 };
 use litesmith_tfl::ops::DEPTHWISE_CONV_2D;
 
@@ -71,6 +71,7 @@ impl Quantization {
             needs => needs,
         };
         let repairs = needs == Needs::Repairs;
+        let integers_only = !self.allows_floats();
         let mut pipeline = Pipeline::default();
         pipeline.extend(is_trained.then(|| quant::ADAPT_TRAINED_PARAMS.step()));
         pipeline.extend(
@@ -79,11 +80,24 @@ impl Quantization {
         pipeline.extend(self.vetting_step(needs));
         if has_ranges {
             pipeline.extend((repairs && bits == 8).then(|| quant::USE_MEAN.step()));
-            pipeline.push(
-                quant::PLAN_PRECISION.with(PlanPrecision { bits, float_normalization: self.allows_floats() }),
+            let keeps_probabilities = bits > 8 || !repairs;
+            pipeline.extend(
+                (integers_only || !keeps_probabilities)
+                    .then(|| quant::REFORMULATE.with(Reformulate { integers_only, keeps_probabilities })),
             );
+            pipeline.push(quant::PLAN_PRECISION.with(PlanPrecision {
+                bits,
+                float_normalization: !integers_only,
+                for_micro: self.kernels.is_micro,
+            }));
             pipeline.extend(repairs.then(|| quant::EQUALIZE_CHANNELS.step()));
-            pipeline.push(quant::CHOOSE_RANGES.with(ChooseRanges { keeps_extremes: !repairs }));
+            let [narrow_inputs, narrow_outputs] =
+                self.has_integer_ends().map(|integers| integers && bits == 8);
+            pipeline.push(quant::CHOOSE_RANGES.with(ChooseRanges {
+                keeps_extremes: !repairs,
+                narrow_inputs,
+                narrow_outputs,
+            }));
         }
         pipeline.push(quant::PREPARE_QUANTIZE.with(PrepareQuantize {
             signed: true,
@@ -91,16 +105,16 @@ impl Quantization {
             wide_bias: true,
             ..Default::default()
         }));
-        pipeline.push(
-            quant::AVOID_INEXACT_KERNELS
-                .with(AvoidInexactKernels { prefers_integers: !self.allows_floats() }),
-        );
+        pipeline
+            .push(quant::AVOID_INEXACT_KERNELS.with(AvoidInexactKernels { prefers_integers: integers_only }));
         if has_ranges {
             pipeline.extend(self.weight_steps(PrepareWeights::default(), needs).steps);
         }
         pipeline
             .push(quant::QUANTIZE_OPS.with(QuantizeOps { hybrid_kernels: has_ranges, ..Default::default() }));
         pipeline.push(quant::POST_QUANTIZE.with(PostQuantize { keeps_float_io: true, ..Default::default() }));
+        pipeline.push(quant::QUANTIZE_VARIABLES.with(QuantizeVariables { integers_only }));
+        pipeline.extend(integers_only.then(|| quant::CAST_TO_INTEGERS.step()));
         Ok(pipeline)
     }
 

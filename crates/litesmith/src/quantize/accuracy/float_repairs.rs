@@ -1,8 +1,8 @@
-//! Choosing among the repairs that add float ops. They are kept only where the model is poor without them.
+//! Choosing among the repairs that add float or 16-bit ops. They are kept only where the model is poor without them.
 
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::{Diagnostic, Module, Op, Result, Severity};
-use litesmith_quant::{self as quant, FloatRepair, Precision};
+use litesmith_quant::{self as quant, FloatRepair, Wide};
 use litesmith_tfl::ops::{AVERAGE_POOL_2D, CONCATENATION, PACK};
 
 use super::judge::{Attempt, Draft, Judge};
@@ -21,35 +21,32 @@ const BEST_DB: f64 = 60.0;
 const MAX_OPS_NAMED: usize = 3;
 
 /// Makes the repairs, and returns a note on each that found something to do.
-pub(super) fn apply(draft: &mut Draft, repairs: &[FloatRepair]) -> Result<Vec<Diagnostic>> {
+pub(super) fn apply(draft: &mut Draft, repairs: &[FloatRepair], wide: Wide) -> Result<Vec<Diagnostic>> {
     let mut notes = Vec::new();
     for &repair in repairs {
-        let ops = apply_one(draft, repair)?;
-        notes.extend((!ops.is_empty()).then(|| note(&draft.module, repair, &ops)));
+        let ops = apply_one(draft, repair, wide)?;
+        notes.extend((!ops.is_empty()).then(|| note(&draft.module, repair.describe(wide), &ops)));
     }
     Ok(notes)
 }
 
-fn apply_one(draft: &mut Draft, repair: FloatRepair) -> Result<Vec<Op>> {
+fn apply_one(draft: &mut Draft, repair: FloatRepair, wide: Wide) -> Result<Vec<Op>> {
     let mut statistics = vec![&mut draft.statistics];
     statistics.extend(draft.set_aside.as_mut().map(|set_aside| &mut set_aside.statistics));
-    let ops = repair.apply(&mut draft.module, &mut statistics)?;
+    let ops = repair.apply(&mut draft.module, &mut statistics, wide)?;
     draft.module.erase_dead_ops(draft.module.root());
     draft.repairs.extend((!ops.is_empty()).then_some(repair));
     Ok(ops)
 }
 
-fn note(module: &Module, repair: FloatRepair, ops: &[Op]) -> Diagnostic {
+fn note(module: &Module, change: &str, ops: &[Op]) -> Diagnostic {
     let named: Vec<String> = ops.iter().take(MAX_OPS_NAMED).map(|&op| quant::describe(module, op)).collect();
     let others = if ops.len() > named.len() {
         format!(" and {} more", ops.len() - named.len())
     } else {
         String::new()
     };
-    Diagnostic::new(
-        Severity::Note,
-        format!("to keep accuracy, {} {}{others}", repair.describe(), named.join(", ")),
-    )
+    Diagnostic::new(Severity::Note, format!("to keep accuracy, {change} {}{others}", named.join(", ")))
 }
 
 /// `draft` with the repairs that pay, and their notes. `plain` is what it gives without them.
@@ -64,7 +61,7 @@ pub(super) fn search(
     }
     let repaired = |repairs: &[FloatRepair]| {
         let mut repaired = draft.clone();
-        apply(&mut repaired, repairs).map(|notes| (repaired, notes))
+        apply(&mut repaired, repairs, judge.goal.wide()).map(|notes| (repaired, notes))
     };
     // A repair may need a float kernel that the target lacks, and is then of no use.
     let score_of = |repairs: &[FloatRepair]| -> Result<f64> {
@@ -101,7 +98,7 @@ fn candidates(judge: &Judge, draft: &Draft, plain: &Attempt) -> Result<Vec<Float
         && plain.findings.worst_db().is_some_and(|reached| reached < RUINED_DB);
     let is_allowed = |repair: &FloatRepair| {
         goal.repairs
-            && goal.float_activations
+            && (goal.float_activations || goal.mode == Mode::Int8 && repair.works_in_integers())
             && (goal.float_inputs || !repair.needs_float_inputs())
             && (goal.float_outputs || !repair.needs_float_outputs())
             && (is_last_resort_due || *repair != FloatRepair::InnerColumns)
@@ -111,12 +108,12 @@ fn candidates(judge: &Judge, draft: &Draft, plain: &Attempt) -> Result<Vec<Float
         let def = draft.module.def(op);
         let only_moves =
             def.quant == QuantRule::SameScale && ![&CONCATENATION, &PACK, &AVERAGE_POOL_2D].contains(&def);
-        let stays_float = Precision::of(finished, op).is_some_and(|precision| precision.bits().is_none());
-        goal.mode.activation_bits().is_some() && !only_moves && !stays_float
+        let is_wide = Wide::of(finished, op).is_some();
+        goal.mode.activation_bits().is_some() && !only_moves && !is_wide
     };
     let mut candidates = Vec::new();
     for repair in FloatRepair::ALL.into_iter().filter(is_allowed) {
-        let ops = apply_one(&mut draft.clone(), repair)?;
+        let ops = apply_one(&mut draft.clone(), repair, goal.wide())?;
         let has_effect = match repair {
             FloatRepair::Head | FloatRepair::Tail => ops.iter().any(rounds),
             _ => !ops.is_empty(),

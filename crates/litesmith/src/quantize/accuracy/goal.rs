@@ -1,5 +1,7 @@
 //! What the search for accuracy has to reach, and what it may spend.
 
+use litesmith_quant::Wide;
+
 use crate::options::Mode;
 use crate::quantize::stage::Stage;
 
@@ -25,6 +27,12 @@ pub(crate) struct Goal {
     pub float_outputs: bool,
     /// The steps that quantize the model and fit it to its target.
     pub stage: Stage,
+}
+
+impl Goal {
+    pub fn wide(&self) -> Wide {
+        Wide::new(!self.float_activations)
+    }
 }
 
 impl Default for Goal {

@@ -39,7 +39,7 @@ fn run(module: &mut Module, goal: &Config<Goal>, context: &mut Context) -> Resul
     inputs::check(goal, &draft)?;
     let judge = Judge { goal, stage: goal.stage.unvetted(), checked, session: &context.quant.session };
 
-    let mut remarks = float_repairs::apply(&mut draft, &recipe.repairs)?;
+    let mut remarks = float_repairs::apply(&mut draft, &recipe.repairs, goal.wide())?;
     let mut attempt = judge.attempt(&draft)?;
     if let Some((repaired, notes)) = float_repairs::search(&judge, &draft, &attempt)? {
         draft = repaired;
