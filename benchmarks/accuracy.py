@@ -36,11 +36,16 @@ def nearest_neighbour(embeddings: Array) -> Array:
     return np.asarray(cosines.argmax(axis=1))
 
 
-def likeliest_token(logits: Array) -> Array:
+def likeliest_class(logits: Array) -> Array:
     return np.asarray(logits.argmax(axis=-1))
 
 
-PREDICTORS: dict[str, Callable[[Array], Array]] = {"minilm": nearest_neighbour, "distilbert": likeliest_token}
+PREDICTORS: dict[str, Callable[[Array], Array]] = {
+    "minilm": nearest_neighbour,
+    "distilbert": likeliest_class,
+    "sst2": likeliest_class,
+    "vit": likeliest_class,
+}
 
 
 def snr(expected: Array, actual: Array) -> float:
@@ -66,7 +71,7 @@ def quantizers(folder: Path, litesmith: Path, quantizer_python: Path) -> dict[st
     return {
         "litesmith": [*ours, "-o"],
         "litesmith `--fast`": [*ours, "--fast", "--min-snr", "none", "-o"],
-        "litesmith `--strict`": [*ours, "--strict", "--min-snr", "none", "-o"],
+        "litesmith `--strict`": [*ours, "--strict", "-o"],
         "`TFLiteConverter`": [sys.executable, HERE / "peer.py", folder, "int8"],
         "litert-quantizer": [quantizer_python, HERE / "peer_quantizer.py", folder / "float.tflite", samples],
     }
@@ -75,12 +80,11 @@ def quantizers(folder: Path, litesmith: Path, quantizer_python: Path) -> dict[st
 def score(folder: Path, model: Path) -> str:
     """The cells for one file. LiteRT gets a process of its own, since a file can crash it."""
     outputs = folder / "outputs.npy"
-    run("LiteRT", [sys.executable, HERE / "infer.py", model, folder / "test.npy", outputs])
+    run("LiteRT", [sys.executable, HERE / "infer.py", model, folder / "test.npz", outputs])
     actual, expected, predict = np.load(outputs), np.load(folder / "expected.npy"), PREDICTORS[folder.name]
-    top1, agreement = (
-        np.mean(predict(actual) == truth) for truth in (np.load(folder / "labels.npy"), predict(expected))
-    )
-    return f"{top1:.1%} | {agreement:.1%} | {snr(expected, actual):.1f} dB | {model.stat().st_size / 1e6:.1f} MB"
+    agreement, labels = np.mean(predict(actual) == predict(expected)), folder / "labels.npy"
+    top1 = f"{np.mean(predict(actual) == np.load(labels)):.1%}" if labels.exists() else ""
+    return f"{top1} | {agreement:.1%} | {snr(expected, actual):.1f} dB | {model.stat().st_size / 1e6:.1f} MB"
 
 
 def rows(folder: Path, commands: dict[str, Command]) -> Iterator[str]:
@@ -101,7 +105,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PREDICTORS, action="append", help="one model; the default is all")
     parser.add_argument("--litesmith", type=Path, default=HERE.parent / "target/release/litesmith")
     parser.add_argument("--quantizer-python", type=Path, default=sys.executable, help="one that has litert-quantizer")
-    parser.add_argument("--cache", type=Path, default=HERE.parent / "target/accuracy", help="takes 2 GB")
+    parser.add_argument("--cache", type=Path, default=HERE.parent / "target/accuracy", help="takes 5 GB")
     options = parser.parse_args()
     print("| Model | Quantizer | Top-1 | Same answer as float | SNR | Size |\n|---|---|--:|--:|--:|--:|", flush=True)
     for name in options.only or PREDICTORS:

@@ -16,7 +16,10 @@ converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "model"), ["se
 if mode != "float":
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
 if mode == "int8":
-    samples = np.load(folder / "samples.npz")["arr_0"]
-    converter.representative_dataset = lambda: ([sample] for sample in samples)
+    arrays = dict(np.load(folder / "samples.npz"))
+    calls = list(zip(*arrays.values(), strict=True))
+    # Arrays without names go by position.
+    samples = [list(call) if "arr_0" in arrays else dict(zip(arrays, call, strict=True)) for call in calls]
+    converter.representative_dataset = lambda: iter(samples)
 output.write_bytes(converter.convert())
 print(time.perf_counter() - start)

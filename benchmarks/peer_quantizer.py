@@ -11,5 +11,7 @@ peer = quantizer.Quantizer(source, recipe.static_wi8_ai8())
 # The other quantizers leave inputs and outputs in float32 too.
 peer.update_quantization_recipe(".*", recipe.TFLOperationName.INPUT, algorithm_key=recipe.AlgorithmName.NO_QUANTIZE)
 peer.update_quantization_recipe(".*", recipe.TFLOperationName.OUTPUT, algorithm_key=recipe.AlgorithmName.NO_QUANTIZE)
-statistics = peer.calibrate({"serving_default": [{"ids": ids} for ids in np.load(samples)["arr_0"]]})
+arrays = dict(np.load(samples))
+calls = [dict(zip(arrays, call, strict=True)) for call in zip(*arrays.values(), strict=True)]
+statistics = peer.calibrate({"serving_default": calls})
 Path(output).write_bytes(peer.quantize(statistics).quantized_model)

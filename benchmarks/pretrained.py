@@ -13,6 +13,8 @@ import numpy as np
 import tensorflow as tf
 import transformers
 from numpy.typing import NDArray
+from PIL import Image
+from skimage import data
 
 Tokens = NDArray[np.int32]
 LENGTH = 64
@@ -37,17 +39,20 @@ def passages(tokenizer: Any, windows: int) -> Tokens:
     return np.random.default_rng(0).permutation(framed)
 
 
-def save(folder: Path, model: Any, forward: Callable[[Any], Any], samples: Tokens) -> None:
+def save(folder: Path, model: Any, forward: Callable[..., Any], **samples: NDArray[Any]) -> None:
     """The first samples are for calibration, and the rest for the test."""
-    function = tf.function(lambda ids: {"output": forward(ids)})
-    signature = function.get_concrete_function(tf.TensorSpec((1, LENGTH), tf.int32, name="ids"))
+    function = tf.function(lambda **inputs: {"output": forward(**inputs)})
+    specs = {name: tf.TensorSpec((1, *array.shape[1:]), array.dtype, name=name) for name, array in samples.items()}
+    signature = function.get_concrete_function(**specs)
     module = tf.Module()
     module.weights = list(model.variables)
     tf.saved_model.save(module, str(folder / "model"), signatures=signature)
-    calibration, test = np.split(samples[:, None], [CALIBRATION_SAMPLES])
-    np.savez(folder / "samples.npz", calibration)
-    np.save(folder / "test.npy", test)
-    np.save(folder / "expected.npy", np.concatenate([signature(tf.constant(ids))["output"] for ids in test]))
+    calibration: dict[str, Any] = {name: array[:CALIBRATION_SAMPLES, None] for name, array in samples.items()}
+    test: dict[str, Any] = {name: array[CALIBRATION_SAMPLES:, None] for name, array in samples.items()}
+    np.savez(folder / "samples.npz", **calibration)
+    np.savez(folder / "test.npz", **test)
+    calls = (dict(zip(test, map(tf.constant, call), strict=True)) for call in zip(*test.values(), strict=True))
+    np.save(folder / "expected.npy", np.concatenate([signature(**call)["output"] for call in calls]))
 
 
 def minilm(folder: Path) -> None:
@@ -56,7 +61,7 @@ def minilm(folder: Path) -> None:
     model = transformers.TFAutoModel.from_pretrained(name)
     samples = passages(transformers.AutoTokenizer.from_pretrained(name), windows=2).reshape(-1, LENGTH)
     np.save(folder / "labels.npy", np.arange(len(samples) - CALIBRATION_SAMPLES) ^ 1)
-    save(folder, model, lambda ids: tf.reduce_mean(model(ids).last_hidden_state, axis=1), samples)
+    save(folder, model, lambda ids: tf.reduce_mean(model(ids).last_hidden_state, axis=1), ids=samples)
 
 
 def distilbert(folder: Path) -> None:
@@ -67,8 +72,35 @@ def distilbert(folder: Path) -> None:
     samples = passages(tokenizer, windows=1)[: CALIBRATION_SAMPLES + count, 0]
     np.save(folder / "labels.npy", samples[CALIBRATION_SAMPLES:, MASKED])
     samples[:, MASKED] = tokenizer.mask_token_id
-    save(folder, model, lambda ids: model(ids).logits[:, MASKED], samples)
+    save(folder, model, lambda ids: model(ids).logits[:, MASKED], ids=samples)
+
+
+def sst2(folder: Path) -> None:
+    """Gives the sentiment of 256 sentences, padded to one length. They have no labels."""
+    name, count = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", 256
+    model = transformers.TFAutoModelForSequenceClassification.from_pretrained(name)
+    sentences = list(dict.fromkeys(text.split(". ")[0] for text in paragraphs()))
+    chosen = np.random.default_rng(0).permutation(sentences)[: CALIBRATION_SAMPLES + count].tolist()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    padded = tokenizer(chosen, padding="max_length", truncation=True, max_length=LENGTH)
+    ids, mask = (np.array(padded[key], np.int32) for key in ("input_ids", "attention_mask"))
+    save(folder, model, lambda ids, mask: model(ids, attention_mask=mask).logits, ids=ids, mask=mask)
+
+
+def vit(folder: Path) -> None:
+    """Classifies 48 random crops of a few photographs. They have no labels."""
+    side, count = 224, 48
+    model = transformers.TFAutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    photographs = [data.astronaut(), data.chelsea(), data.coffee(), data.rocket(), data.stereo_motorcycle()[0]]
+    random, crops = np.random.default_rng(0), []
+    for index in range(CALIBRATION_SAMPLES + count):
+        photograph = photographs[index % len(photographs)]
+        size = int(min(photograph.shape[:2]) * random.uniform(0.5, 1))
+        top, left = (random.integers(extent - size + 1) for extent in photograph.shape[:2])
+        crops.append(Image.fromarray(photograph[top : top + size, left : left + size]).resize((side, side)))
+    images = np.array(crops, np.float32).transpose(0, 3, 1, 2) / np.float32(127.5) - 1
+    save(folder, model, lambda image: model(image).logits, image=images)
 
 
 if __name__ == "__main__":
-    {"minilm": minilm, "distilbert": distilbert}[sys.argv[1]](Path(sys.argv[2]))
+    {"minilm": minilm, "distilbert": distilbert, "sst2": sst2, "vit": vit}[sys.argv[1]](Path(sys.argv[2]))

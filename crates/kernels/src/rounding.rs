@@ -21,6 +21,24 @@ pub struct Feedback {
     shares: Vec<f32>,
 }
 
+/// The `damping` for [`Feedback::new`] that leaves of the correlations only what chance does not explain, after
+/// Schäfer and Strimmer (2005). Among `count` independent observations, a squared correlation is `1 / count` by chance.
+pub fn damping(covariance: &[f32], len: usize, count: f32) -> f32 {
+    const MAX_DAMPING: f64 = 1000.0;
+    let at = |row: usize, column: usize| f64::from(covariance[row * (row + 1) / 2 + column]);
+    let varying: Vec<usize> = (0..len).filter(|&index| at(index, index) > 0.0).collect();
+    let (mut squares, mut pairs) = (0.0, 0.0);
+    for (position, &row) in varying.iter().enumerate() {
+        let earlier = varying[..position].iter();
+        squares +=
+            earlier.map(|&column| at(row, column).powi(2) / at(column, column)).sum::<f64>() / at(row, row);
+        pairs += position as f64;
+    }
+    let by_chance = pairs / f64::from(count - 1.0).max(1.0);
+    let shrinkage = if squares > by_chance { by_chance / (squares - by_chance) } else { MAX_DAMPING };
+    (shrinkage.min(MAX_DAMPING) as f32).max(len as f32 / count)
+}
+
 impl Feedback {
     /// From the lower triangle of the `len` inputs' covariance. `damping` is the share by which the
     /// variances are raised, to allow for what the samples did not show.

@@ -190,6 +190,17 @@ impl Inputs {
         })
     }
 
+    /// The share of the features' means that chance does not explain (James and Stein, 1961).
+    pub fn trust_in_means(&self, layer: &Layer) -> f32 {
+        let of_means: f64 = self.sums.iter().map(|&sum| (f64::from(sum) / self.count).powi(2)).sum();
+        let squares = Self::parts(layer).flat_map(|[features, part]| {
+            (1..=features.len()).map(move |side| f64::from(self.products[part.start + triangle(side) - 1]))
+        });
+        let variance = (squares.sum::<f64>() / self.count - of_means).max(0.0);
+        let by_chance = variance / (self.count - 1.0).max(1.0);
+        if of_means > by_chance { (1.0 - by_chance / of_means) as f32 } else { 0.0 }
+    }
+
     /// Becomes the moments of the input less `shifts`, one for each channel.
     pub fn shift(&mut self, layer: &Layer, shifts: &[f32]) {
         let shift = |feature: usize| f64::from(shifts[feature / layer.taps]);

@@ -25,13 +25,20 @@ pub static EQUALIZE_CHANNELS: Pass<(), Context> =
 /// How far to go from evening out the weights (0) to evening out the activations (1).
 const STRENGTHS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 /// A channel with less than this share of the strongest one's effect is not amplified further, as the
-/// samples may just not have woken it.
+/// samples may just not have woken it. But the median channel is, as the strongest may be a rare outlier.
 pub(super) const MIN_EFFECT: f64 = 1.0 / 16.0;
+/// Where most channels are dead, the median tells nothing.
+const MIN_MEDIAN_EFFECT: f64 = 1.0 / 1024.0;
+/// A channel's extremes are trusted once it has taken this many values. Each time that they are half as many, unseen
+/// inputs are expected to reach further from its mean by this share.
+const TRUSTED_COUNT: f64 = 65536.0;
+const MARGIN_PER_HALVING: f64 = 0.1;
+const MAX_MARGIN: f64 = 0.75;
 /// Where the samples are few, a channel is expected to reach this many deviations from its mean.
 pub(super) const DEVIATIONS: f64 = 3.5;
 /// The share of the estimated error that must be left for a change to be worth its risk, or added ops.
 const WORTH_CHANGING: f64 = 0.8;
-const WORTH_ADDING_OPS: f64 = 0.5;
+const WORTH_ADDING_OPS: f64 = 0.7;
 /// The factors of a 16-bit product are rounded too, and the least of them keeps 7 bits.
 const MAX_SPREAD_IN_16_BITS: f32 = 256.0;
 
@@ -69,13 +76,14 @@ struct Rounded {
 /// The range that each channel can be expected to stay in.
 fn expected_bounds(activation: &Activation) -> Vec<Range> {
     let whole = activation.range();
+    let margin = ((TRUSTED_COUNT / activation.count).log2() * MARGIN_PER_HALVING).clamp(0.0, MAX_MARGIN);
     let bounds = |channel: usize| {
         let (mean, variance) = activation.moments(channel);
         let reach = DEVIATIONS * variance.sqrt();
-        let likely = Range { min: (mean - reach).max(whole.min), max: (mean + reach).min(whole.max) };
-        likely
-            .union((activation.channels.min[channel], activation.channels.max[channel]).into())
-            .union(Range::ZERO)
+        let seen = activation.channel_range(channel);
+        let below = reach.max((mean - seen.min) * (1.0 + margin));
+        let above = reach.max((seen.max - mean) * (1.0 + margin));
+        Range { min: (mean - below).max(whole.min), max: (mean + above).min(whole.max) }.union(Range::ZERO)
     };
     (0..activation.len()).map(bounds).collect()
 }
@@ -111,7 +119,7 @@ impl<'a> Equalizer<'a> {
             .min()?;
         let bounds = expected_bounds(self.statistics.activations.get(&value)?);
         Some(Rounded {
-            sensitivity: resized(self.sensitivity.of(value), bounds.len()),
+            sensitivity: self.sensitivity.trimmed(value, bounds.len()),
             bounds,
             levels: f64::from(bits).exp2(),
         })
@@ -127,14 +135,14 @@ impl<'a> Equalizer<'a> {
             }
         }
         let largest = |values: &mut dyn Iterator<Item = f64>| values.fold(0.0, f64::max);
-        let (widest, effect) = (
-            largest(&mut reach.iter().copied()),
-            largest(&mut reach.iter().zip(&weight).map(|(r, w)| r * w)),
-        );
-        if !effect.is_normal() {
+        let widest = largest(&mut reach.iter().copied());
+        let mut effects: Vec<f64> = reach.iter().zip(&weight).map(|(reach, weight)| reach * weight).collect();
+        effects.sort_by(f64::total_cmp);
+        let (median, strongest) = (effects[effects.len() / 2], effects[effects.len() - 1]);
+        if !strongest.is_normal() {
             return Ok(None);
         }
-        let least = effect * MIN_EFFECT;
+        let least = median.clamp(strongest * MIN_MEDIAN_EFFECT, strongest * MIN_EFFECT);
         for (reach, weight) in reach.iter_mut().zip(&mut weight) {
             *reach = reach.max(least / *weight).min(widest);
             *weight = weight.max(least / *reach);
@@ -195,7 +203,7 @@ impl<'a> Equalizer<'a> {
         let powers: Vec<f64> = powers.chunks(layer.depth).map(|group| group.iter().sum()).collect();
         let matrix = divide_columns(layer, matrix, factors)?;
         let ranges = quantize::ranges(&matrix.values()?, layer.columns(), layer.outputs);
-        let after = resized(self.sensitivity.of(self.module.result(layer.op)), layer.outputs);
+        let after = self.sensitivity.trimmed(self.module.result(layer.op), layer.outputs);
         let noise = |(output, &range)| {
             (Range::from(range).magnitude() / 127.0).powi(2)
                 * powers[output * layer.groups / layer.outputs]

@@ -1,7 +1,7 @@
 //! Making up for the rounding of weights: in the weights that are rounded later, and in the bias.
 
 use litesmith_ir::{Config, Module, Op, Pass, Result, Type};
-use litesmith_kernels::rounding::{Feedback, ROWS_AT_ONCE, Row};
+use litesmith_kernels::rounding::{Feedback, ROWS_AT_ONCE, Row, damping};
 use litesmith_kernels::statistics;
 use litesmith_ops::{BinaryFn, Reduce, ReduceFn};
 use litesmith_tensor::{Quantization, Tensor};
@@ -121,7 +121,8 @@ impl Marked<'_> {
                 statistics::centre_products(&mut covariance, &sums[features.clone()], *count as f32);
             }
             let columns: Vec<usize> = features.clone().map(|feature| self.column(feature)).collect();
-            (Feedback::new(&covariance, features.len(), features.len() as f32 / *count as f32), columns)
+            let damping = damping(&covariance, features.len(), *count as f32);
+            (Feedback::new(&covariance, features.len(), damping), columns)
         };
         let blocks: Vec<_> = Inputs::parts(layer).collect::<Vec<_>>().into_par_iter().map(plan).collect();
         let scales: Vec<f32> = self.params.scales.iter().map(|&scale| scale as f32).collect();
@@ -154,11 +155,10 @@ impl Marked<'_> {
         let (layer, Inputs { count, sums, .. }) = (&self.layer, self.inputs);
         let rounded = constants::rounded(&self.weights, self.params)?;
         let errors = layer.matrix(&compute(BinaryFn::Sub, &[exact, &rounded])?)?;
-        let mut means = vec![0.0; sums.len()];
+        let (mut means, trust) = (vec![0.0; sums.len()], self.inputs.trust_in_means(layer));
         for (feature, sum) in sums.iter().enumerate() {
-            // The mean of few patches is partly noise, and is shrunk accordingly.
             means[feature / layer.columns() * layer.columns() + self.column(feature)] =
-                sum / (*count as f32 + 1.0);
+                sum / *count as f32 * trust;
         }
         let by_group = errors.reshaped(&[layer.groups, layer.outputs / layer.groups, layer.columns()])?;
         let terms =

@@ -44,6 +44,16 @@ impl Sensitivity {
         self.0.get(&value).map_or(&[1.0], Vec::as_slice)
     }
 
+    /// For `len` channels, with the few highest cut down to the next. A transformer's outlier channels seem to outweigh
+    /// all others, but are near zero, or normalized away, in most rows.
+    pub fn trimmed(&self, value: Value, len: usize) -> Vec<f64> {
+        const CHANNELS_PER_OUTLIER: usize = 128;
+        let mut list = resized(self.of(value), len);
+        let cap = *list.clone().select_nth_unstable_by(len / CHANNELS_PER_OUTLIER, |a, b| b.total_cmp(a)).1;
+        list.iter_mut().for_each(|own| *own = own.min(cap));
+        list
+    }
+
     /// Follows the multiplication of `value` by `factors`.
     pub fn scale(&mut self, value: Value, factors: &[f32]) {
         let own = self.0.get_mut(&value).into_iter().flatten();

@@ -12,6 +12,7 @@ pub static OTHERS: &[Rewrite] = rewrites![
     swap_operands_before_reshape: [TRANSPOSE],
     drop_flattening_before_fully_connected: [FULLY_CONNECTED],
     outer_product_as_mul: [FULLY_CONNECTED],
+    scale_factor_of_product: [MUL],
 ];
 
 const ADJOINTS: [&str; 2] = ["adj_x", "adj_y"];
@@ -184,4 +185,35 @@ fn outer_product_as_mul(ir: &mut Rewriter, op: Op) -> Match {
     require(ir.ty(bias).is_none() && !is_shifted_next, "the layer also adds a bias")?;
     let (factors, attrs) = (reshape(ir, filter, &[outputs])?, same_activation(ir, op));
     ir.replace_with(op, &MUL, &[input, factors], attrs)
+}
+
+/// batch_matmul(dense(x), y) * c  =>  batch_matmul(dense(x) * c, y), so that attention's scale goes into the weights
+fn scale_factor_of_product(ir: &mut Rewriter, op: Op) -> Match {
+    const MAX_MOVES: usize = 4;
+    expect(is_bare(ir, op) && !crate::is_as_in_version_1(ir))?;
+    let (scores, _) = with_number(ir, op)?;
+    let (_, scale) = with_constant(ir, op)?;
+    let factors: [Value; 2] = consumed(ir, scores, &BATCH_MATMUL)?;
+    let before_move = |&value: &Value| {
+        let moved = consumed::<1>(ir, value, &RESHAPE).or_else(|_| consumed(ir, value, &TRANSPOSE));
+        moved.ok().map(|[source]| source)
+    };
+    let mut sources = factors
+        .into_iter()
+        .flat_map(|factor| std::iter::successors(Some(factor), before_move).take(MAX_MOVES + 1));
+    let takes_scale = |&value: &Value| {
+        Linear::open_at(ir, value)
+            .is_ok_and(|layer| layer.own_filter(ir).is_ok() && layer.constant_bias(ir).is_ok())
+    };
+    let projected = sources.find(takes_scale).or_miss("neither factor comes from a layer of its own")?;
+    let scale = ir.tensor(scale)?.uniform_element().or_skip()?;
+    require(scale.uniform_value().is_some_and(f64::is_normal), "the factor is zero or not finite")?;
+
+    let used = ir.uses(projected).next().or_skip()?;
+    ir.place = Place::Before(used.op);
+    let scale = ir.make_constant(scale);
+    let scaled = ir.build(&MUL, &[projected, scale], attrs![])?;
+    ir.replace(op, scores)?;
+    ir.set_operand(used.op, used.index(), scaled);
+    Ok(())
 }
