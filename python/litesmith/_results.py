@@ -57,6 +57,7 @@ class LayerHarm(Record):
     name: str
     op: str
     snr_db: float
+    bits: int
     bytes: int
     cause: str
     cure: str

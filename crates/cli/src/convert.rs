@@ -46,6 +46,9 @@ pub struct Shaping {
     /// Put these inputs and outputs first, in this order
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     order: Vec<String>,
+    /// Make an output of each part that a float output is joined from, such as boxes and scores
+    #[arg(long)]
+    split_outputs: bool,
     /// What `--mean_values` and `--std_dev_values` are translated to
     #[arg(long, hide = true, value_parser = named_range)]
     input_range: Vec<(String, (f32, f32))>,
@@ -77,6 +80,7 @@ impl Shaping {
         options.input_shapes = self.input_shape;
         options.channels_last = self.channels_last;
         options.raw_images = self.raw_images;
+        options.split_outputs = self.split_outputs;
         options.target = self.runtime.target;
         options.runtime_version = self.runtime.runtime_version;
         options

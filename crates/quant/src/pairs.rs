@@ -102,6 +102,16 @@ pub fn dequantize(ir: &mut Rewriter, value: Value) -> Value {
     ir.result(op)
 }
 
+/// A float or quantized value in the integers of `params`, by the shortest way.
+pub fn converted(ir: &mut Rewriter, value: Value, params: &Quantization) -> Result<Value> {
+    let (source, ty) = (source(ir, value).unwrap_or(value), quantized_type(ir, value, params.clone()));
+    match float_constant(ir, value) {
+        Some(data) => quantized_constant(ir, ty, params.quantize(&data.forced()?)?),
+        None if ir.ty(source).element() == ty.element() => Ok(source),
+        None => Ok(quantize(ir, source, params.clone())),
+    }
+}
+
 /// `value` through a volatile pair.
 pub fn round(ir: &mut Rewriter, value: Value, params: Quantization) -> Value {
     let quantized = quantize(ir, value, params);

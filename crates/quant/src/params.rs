@@ -137,6 +137,22 @@ fn zero_point(range: Range, scale: f64, min: i64, max: i64) -> i64 {
     ((if low.1 < high.1 { low.0 } else { high.0 }).round() as i64).clamp(min, max)
 }
 
+/// Parameters for activations that hold `range` and all that `others` do, if those are signed and have one scale each.
+pub fn covering<'a>(
+    others: impl IntoIterator<Item = &'a Quantization>,
+    mut range: Range,
+) -> Option<Quantization> {
+    let mut bits = None;
+    for params in others {
+        if params.granularity != Granularity::Tensor || !params.signed {
+            return None;
+        }
+        range = range.union(Range::of(params));
+        bits = bits.max(Some(params.bits));
+    }
+    Some(Format::activations(bits?, true).params(range))
+}
+
 /// The same real numbers on signed or unsigned integers.
 pub fn with_sign(params: &Quantization, signed: bool) -> Quantization {
     let shift = Quantization::full_range(params.bits, signed).0

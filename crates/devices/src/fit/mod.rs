@@ -6,6 +6,7 @@
 mod axes;
 mod build;
 mod formulas;
+mod gelu;
 mod layers;
 mod loops;
 mod movement;
@@ -30,6 +31,7 @@ const REWRITES: &[&[Rewrite]] = &[
     SQUEEZING,
     formulas::QUANTIZABLE,
     formulas::REWRITES,
+    gelu::REWRITES,
     types::REWRITES,
 ];
 const QUANTIZABLE_LISTS: usize = 7;

@@ -71,6 +71,8 @@ pub struct LayerHarm {
     pub op: String,
     /// The ratio at the worst output if only this layer is quantized.
     pub snr_db: f64,
+    /// The width of its result: 8 or 16 for integers, and 32 for floats.
+    pub bits: u32,
     /// The size of its constants.
     pub bytes: usize,
     pub cause: String,
@@ -97,7 +99,7 @@ fn compare_watched(
     options: &CompareOptions,
     inputs: &Inputs,
 ) -> Result<Comparison> {
-    let (mut original, converted) = (source::runnable(source::read(source)?)?, source::read(model)?);
+    let (mut original, mut converted) = (source::runnable(source::read(source)?)?, source::read(model)?);
     source::finish_like(&mut original, &converted)?;
     let mut samples = options.samples.clone();
     match PixelScale::folded_into(&converted).filter(|_| PixelScale::folded_into(&original).is_none()) {
@@ -114,7 +116,7 @@ fn compare_watched(
         }
         None => [&original, &converted].into_iter().for_each(|model| samples.take_scale_from(model)),
     }
-    litesmith_lower::interface::match_edges(&mut original, &converted)?;
+    source::match_ends(&mut original, &mut converted)?;
     let page = options.report.as_deref().map(|path| Page::create(path, inputs)).transpose()?;
     let signature = source::choose_signature(&converted, options.signature.as_deref())?;
     let comparison = between(&original, &converted, signature, &samples, None)?;
@@ -257,12 +259,18 @@ impl LayerHarm {
             name,
             op: kind,
             snr_db,
+            bits: result_bits(module, op),
             bytes: constant_bytes(module, op),
             cause: cause.name().into(),
             cure,
             distribution,
         }
     }
+}
+
+fn result_bits(module: &Module, op: Op) -> u32 {
+    let stored = module.results(op).first().and_then(|&result| module.ty(result).storage());
+    stored.map_or(0, |dtype| u8::BITS * dtype.size() as u32)
 }
 
 fn constant_bytes(module: &Module, op: Op) -> usize {
@@ -297,9 +305,9 @@ impl fmt::Display for Comparison {
             .enumerate()
             .try_for_each(|(index, line)| write!(f, "{}\n{line}", if index == 0 { "\n" } else { "" }))?;
         let Some(worst) = self.layers.first() else { return Ok(()) };
-        write!(f, "\n\n{:>9}  {:<15}  {:<17}  layer", "SNR alone", "likely cause", "op")?;
-        for LayerHarm { name, op, snr_db, cause, .. } in self.layers.iter().take(MAX_LAYERS_SHOWN) {
-            write!(f, "\n{snr_db:6.1} dB  {cause:<15}  {op:<17}  {}", name.escape_debug())?;
+        write!(f, "\n\n{:>9}  bits  {:<15}  {:<17}  layer", "SNR alone", "likely cause", "op")?;
+        for LayerHarm { name, op, snr_db, bits, cause, .. } in self.layers.iter().take(MAX_LAYERS_SHOWN) {
+            write!(f, "\n{snr_db:6.1} dB  {bits:>4}  {cause:<15}  {op:<17}  {}", name.escape_debug())?;
         }
         if self.layers.len() > MAX_LAYERS_SHOWN {
             write!(f, "\nand {} more, which `--json` lists", self.layers.len() - MAX_LAYERS_SHOWN)?;

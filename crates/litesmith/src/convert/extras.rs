@@ -53,8 +53,7 @@ impl<'a> Extras<'a> {
                 .map_err(|cause| failure(path, cause))?;
         }
         let Some(page) = &mut self.report else { return Ok(()) };
-        let converted = source::read(written)?;
-        let original = original(model, plan, &converted)?;
+        let (original, converted) = matched(model, written, plan)?;
         let samples = &options.quantize.calibration;
         let has_samples =
             |signature: &Signature| samples.samples_for(signature).is_ok_and(|found| found.is_some());
@@ -78,12 +77,13 @@ impl<'a> Extras<'a> {
     }
 }
 
-/// The source, ready to take the same samples as `converted`.
-fn original(model: &Path, plan: &Plan, converted: &Module) -> Result<Module> {
+/// The source and the model at `written`, ready to take the same samples.
+fn matched(model: &Path, written: &Path, plan: &Plan) -> Result<(Module, Module)> {
     let mut original = source::runnable(source::read_selected(model, &plan.options.selection)?)?;
+    let mut converted = source::read(written)?;
     source::finish(&mut original, || Ok(plan.options.input_shapes.clone()))?;
-    litesmith_lower::interface::match_edges(&mut original, converted)?;
-    Ok(original)
+    source::match_ends(&mut original, &mut converted)?;
+    Ok((original, converted))
 }
 
 /// Lines for the verdict, where the samples have classes. The model at `written` is sound even if they cannot be had.
@@ -93,21 +93,16 @@ pub(super) fn accuracy_by_class(model: &Path, written: &Path, plan: &Plan) -> Re
         return Ok(Vec::new());
     }
     let measure = || {
-        let converted = source::read(written)?;
         let has_classes = |signature: &Signature| {
             let found = samples.samples_for(&compare::with_real_inputs(signature.clone()));
             found.is_ok_and(|found| found.is_some_and(|found| found.classes().is_some()))
         };
-        let Some(signature) = Signature::all(&converted).into_iter().find(has_classes) else {
+        let Some(index) = Signature::all(&source::read(written)?).iter().position(has_classes) else {
             return Ok(Vec::new());
         };
-        compare::by_class(
-            &original(model, plan, &converted)?,
-            &converted,
-            signature,
-            samples,
-            plan.labels.as_deref(),
-        )
+        let (original, converted) = matched(model, written, plan)?;
+        let signature = Signature::all(&converted).swap_remove(index);
+        compare::by_class(&original, &converted, signature, samples, plan.labels.as_deref())
     };
     let classes: Result<_> = measure();
     litesmith_ir::Interrupt::check()?;

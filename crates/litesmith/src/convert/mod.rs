@@ -18,7 +18,6 @@ use std::path::Path;
 pub use calibrate::calibrate;
 use compile::{compile, read};
 pub use conversion::{Conversion, Remark, Severity};
-use litesmith_lower::interface::match_edges;
 pub use verify::OutputCheck;
 
 use crate::inputs::Inputs;
@@ -75,9 +74,9 @@ fn convert_to_file(
 
     let checks = match as_read {
         Some(as_read) => {
-            let (mut source, written) = (source::reference(as_read)?, source::read(file.temporary_path())?);
+            let (mut source, mut written) = (source::reference(as_read)?, source::read(file.temporary_path())?);
             source::finish(&mut source, || Ok(plan.options.input_shapes.clone()))?;
-            match_edges(&mut source, &written)?;
+            source::match_ends(&mut source, &mut written)?;
             let is_quantized = context.findings.is_some();
             verify::compare(&source, &written, &plan.options, is_quantized, &mut context.session().remarks)?
         }

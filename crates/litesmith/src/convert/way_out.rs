@@ -2,7 +2,7 @@
 
 use litesmith_ir::Result;
 
-use crate::options::{ConvertOptions, Mode, Quantize, Target};
+use crate::options::{ConvertOptions, Mode, Quantize};
 use crate::plan::Plan;
 use crate::quantize::GOOD_DB;
 
@@ -16,14 +16,17 @@ struct Change {
     quantize: Quantize,
     dropped: Vec<&'static str>,
     has_other_mode: bool,
+    splits_outputs: bool,
 }
 
 /// Advice that was tried. `convert` gives the figure of the worst output, or fails.
 pub(super) fn find(plan: &Plan, convert: impl Fn(&Plan) -> Result<Option<f64>>) -> Result<String> {
     let asked = Quantize { mode: plan.quantization.mode, ..plan.options.quantize.clone() };
     let mut best: Option<(f64, Change)> = None;
-    for change in changes(asked, plan.target) {
-        let options = ConvertOptions { quantize: change.quantize.clone(), ..plan.options.clone() };
+    for change in changes(asked, plan) {
+        let split_outputs = plan.options.split_outputs || change.splits_outputs;
+        let options =
+            ConvertOptions { quantize: change.quantize.clone(), split_outputs, ..plan.options.clone() };
         let Ok(other) = Plan::new(&options, plan.emit) else { continue };
         let outcome = convert(&Plan { disabled: plan.disabled.clone(), ..other });
         litesmith_ir::Interrupt::check()?;
@@ -46,7 +49,8 @@ pub(super) fn find(plan: &Plan, convert: impl Fn(&Plan) -> Result<Option<f64>>) 
 }
 
 /// From the least to the greatest change.
-fn changes(asked: Quantize, target: Option<Target>) -> Vec<Change> {
+fn changes(asked: Quantize, plan: &Plan) -> Vec<Change> {
+    let target = plan.target;
     type Relaxation = (&'static str, bool, fn(&mut Quantize));
     let relaxations: [Relaxation; 6] = [
         ("`--fast`", asked.fast, |own| own.fast = false),
@@ -56,8 +60,13 @@ fn changes(asked: Quantize, target: Option<Target>) -> Vec<Change> {
         ("`--output-type`", asked.output_type.is_some(), |own| own.output_type = None),
         ("`--strict`", asked.strict, |own| own.strict = false),
     ];
-    let unchanged = Change { quantize: asked.clone(), dropped: Vec::new(), has_other_mode: false };
+    let unchanged =
+        Change { quantize: asked.clone(), dropped: Vec::new(), has_other_mode: false, splits_outputs: false };
     let (mut changes, mut relaxed) = (Vec::new(), unchanged.clone());
+    let has_integer_outputs = plan.quantization.has_integer_ends()[1];
+    if has_integer_outputs && !plan.options.split_outputs {
+        changes.push(Change { splits_outputs: true, ..unchanged.clone() });
+    }
     for (flag, _, drop_flag) in relaxations.into_iter().filter(|&(_, is_given, _)| is_given) {
         let mut single = unchanged.clone();
         for change in [&mut single, &mut relaxed] {
@@ -77,6 +86,9 @@ fn changes(asked: Quantize, target: Option<Target>) -> Vec<Change> {
 
 impl Change {
     fn describe(&self) -> String {
+        if self.splits_outputs {
+            return "`--split-outputs`, which makes an output of each part,".into();
+        }
         let mode = self.quantize.mode.filter(|_| self.has_other_mode);
         let subject = mode.map_or("converting".into(), |mode| format!("`--quantize {mode}`"));
         if self.dropped.is_empty() {

@@ -33,6 +33,8 @@ pub struct ConvertOptions {
     pub raw_images: bool,
     /// A file with a label on each line, which is written into the model as LiteRT's metadata.
     pub labels: Option<PathBuf>,
+    /// Whether each part that a float output is joined from, such as boxes and scores, becomes an output.
+    pub split_outputs: bool,
     pub quantize: Quantize,
     /// The device to fit the model to. An op that still cannot run there is an error.
     pub target: Option<Target>,

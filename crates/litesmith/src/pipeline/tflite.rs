@@ -38,6 +38,7 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     // Optimization can fold a batch norm only into symmetric weights.
     pipeline.extend(quant::was_trained_for_integers(source).then(|| quant::ADAPT_TRAINED_PARAMS.step()));
     pipeline.extend(tfl::optimization().steps);
+    pipeline.extend(plan.options.split_outputs.then(|| tfl::SPLIT_OUTPUTS.step()));
 
     let mut quantizing = quantization.tflite_steps(source)?;
     let calibration = quantizing.steps.iter().position(|step| step.is(&CALIBRATE));

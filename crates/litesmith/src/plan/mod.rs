@@ -86,6 +86,7 @@ impl Plan {
         if emit.is_tflite() {
             return Ok(());
         }
+        ensure!(!self.options.split_outputs, "`--split-outputs` needs an output that ends in .tflite");
         ensure!(self.options.report.is_none(), "`--report` needs an output that ends in .tflite");
         ensure!(
             self.labels.is_none() && !self.options.raw_images,

@@ -99,6 +99,12 @@ impl Quantization {
         self.io_types.map(|asked| asked.filter(|&asked| asked != IoType::Float32))
     }
 
+    /// Whether the inputs, and the outputs, are integers. A device without floats has them so unasked.
+    pub fn has_integer_ends(&self) -> [bool; 2] {
+        let is_implied = !self.kernels.has_floats && !self.asks_for_io_type();
+        self.integer_io().map(|integers| integers.is_some() || is_implied)
+    }
+
     /// Finds the flags that contradict each other.
     pub(super) fn check(&self, flags: &Quantize) -> Result<()> {
         if let Threshold::Budget(decibels) = self.threshold {

@@ -50,3 +50,11 @@ fn read_part(path: &Path, part: &mut Part) -> Result<Module> {
         }
     }
 }
+
+/// Gives a model and its conversion the same inputs and outputs, so that their results can be compared.
+pub(crate) fn match_ends(source: &mut Module, converted: &mut Module) -> Result<()> {
+    if litesmith_tfl::passes::has_split_outputs(converted) {
+        litesmith_tfl::passes::join_split_outputs(converted, &runnable(source.clone())?);
+    }
+    litesmith_lower::interface::match_edges(source, converted)
+}

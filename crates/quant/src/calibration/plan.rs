@@ -10,7 +10,7 @@ use super::Statistics;
 use super::regions::{Widening, regions};
 use crate::Context;
 use crate::constants;
-use crate::integer::{loops, recurrent};
+use crate::integer::{loops, recurrent, variables};
 use crate::pairs::{float_constant, float_operands, float_results, is_float};
 use crate::precision::{Precision, Wide, has_kernel, is_layer, wants_integers};
 use crate::reformulate::MASKED;
@@ -67,6 +67,7 @@ fn run(module: &mut Module, config: &Config<PlanPrecision>, context: &mut Contex
         let is_integer = |precision: Option<Precision>| precision.and_then(Precision::bits).is_some();
         let mut isolated = regions(module, &ops, is_integer);
         isolated.retain(|region| !region.iter().any(|&op| gains(module, op)));
+        spare_buffers(module, &mut isolated)?;
         isolated.into_iter().flatten().for_each(|op| Wide::Float.set(module, op, "all around it is float"));
     }
     Ok(())
@@ -175,6 +176,26 @@ fn obstacle(
         }
         _ => return None,
     })
+}
+
+/// Takes out of `isolated` the ops that shift a streaming model's buffer, if only integer ops read that otherwise.
+fn spare_buffers(module: &Module, isolated: &mut Vec<Vec<Op>>) -> Result<()> {
+    let all: FxHashSet<Op> = isolated.iter().flatten().copied().collect();
+    for variable in variables(module)?.into_iter().filter(|variable| !variable.escapes) {
+        let readers: Vec<Op> =
+            variable.reads.iter().flat_map(|&read| module.users(module.result(read))).collect();
+        let writers =
+            variable.writes.iter().filter_map(|&write| module.defining_op(module.operand(write, 1)));
+        let writers: Vec<Op> = writers.collect();
+        isolated.retain(|region| {
+            let only_moves = region.iter().all(|&op| module.def(op).quant == QuantRule::SameScale);
+            let mut others = readers.iter().filter(|reader| !region.contains(reader)).peekable();
+            let feeds_integers =
+                others.peek().is_some() && others.all(|&op| wants_integers(module, op) && !all.contains(&op));
+            !(only_moves && feeds_integers && writers.iter().any(|writer| region.contains(writer)))
+        });
+    }
+    Ok(())
 }
 
 /// Whether integers at this op save a conversion next to a layer, or make a table smaller.

@@ -125,9 +125,6 @@ fn need(module: &Module, used: Use) -> Option<Need> {
 
 /// Adds a range for the value's producer, and one more for each other kind of integer that its users take.
 fn mark(module: &mut Module, original: Value, ends: &NarrowEnds, range_for: &dyn Fn(u32) -> Range) {
-    let need = |module: &Module, used: Use| {
-        if ends.outputs.contains(&(used.op, original)) { Some(Need::BYTES) } else { need(module, used) }
-    };
     let through = |module: &mut Module, value: Value, need: Need, uses: &[Use]| {
         let range = range_for(need.bits);
         let range = if need.is_weights { range.without_zero_point() } else { range };
@@ -138,13 +135,17 @@ fn mark(module: &mut Module, original: Value, ends: &NarrowEnds, range_for: &dyn
     };
     let mut value = original;
     let mut uses: Vec<Use> = module.uses(value).collect();
-    if ends.inputs.contains(&value) {
-        // Unlike a range, this pair is not skipped by the ops that take other integers.
-        let params = Format::activations(8, true).params(range_for(8).padded());
+    // Unlike a range, such a pair stays where no kernel takes it up.
+    let in_bytes = |module: &mut Module, value: Value, uses: &[Use]| {
         let ir = &mut pairs::after(module, value);
-        let quantized = pairs::quantize(ir, value, params);
-        value = pairs::dequantize(ir, quantized);
-        uses.iter().for_each(|used| module.set_operand(used.op, used.index(), value));
+        let quantized =
+            pairs::quantize(ir, value, Format::activations(8, true).params(range_for(8).padded()));
+        let rounded = pairs::dequantize(ir, quantized);
+        uses.iter().for_each(|used| module.set_operand(used.op, used.index(), rounded));
+        rounded
+    };
+    if ends.inputs.contains(&value) {
+        value = in_bytes(module, value, &uses);
         uses.retain(|&used| need(module, used) != Some(Need::BYTES));
     }
     if let Some(own) = module
@@ -154,6 +155,10 @@ fn mark(module: &mut Module, original: Value, ends: &NarrowEnds, range_for: &dyn
     {
         value = through(module, value, own, &uses);
         uses.retain(|&used| need(module, used) != Some(own));
+    }
+    let outputs: Vec<Use> = uses.extract_if(.., |used| ends.outputs.contains(&(used.op, original))).collect();
+    if !outputs.is_empty() {
+        in_bytes(module, value, &outputs);
     }
     while let Some(wanted) = uses.iter().find_map(|&used| need(module, used)) {
         let served: Vec<Use> = uses.extract_if(.., |&mut used| need(module, used) == Some(wanted)).collect();

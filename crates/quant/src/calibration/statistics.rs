@@ -38,6 +38,11 @@ impl Statistics {
         self.activations.get(&value).map(|activation| activation.whole().channel_range(0))
     }
 
+    /// Whether `value` took masks, infinities or NaN, which ranges leave out.
+    pub fn has_extremes(&self, value: Value) -> bool {
+        self.activations.get(&value).is_some_and(|activation| activation.has_extremes)
+    }
+
     pub(crate) fn range(&self, value: Value) -> Option<Range> {
         self.activations.get(&value).map(Activation::range).or(self.assumed)
     }

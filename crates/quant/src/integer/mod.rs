@@ -33,4 +33,5 @@ pub use loops::mark_lstm_loops;
 pub(crate) use prepare::gather_constants;
 pub use prepare::{Marks, PREPARE_QUANTIZE, PrepareQuantize};
 pub use trained::ADAPT_TRAINED_PARAMS;
+pub(crate) use variables::variables;
 pub use variables::{QUANTIZE_VARIABLES, QuantizeVariables};

@@ -7,6 +7,7 @@ use litesmith_tfl::IS_VARIABLE;
 use litesmith_tfl::ops::{DEQUANTIZE, FILL, QUANTIZE, WHILE, initial_state};
 
 use crate::pairs;
+use crate::params::{Range, covering};
 
 pub(super) const INTEGER_STATES: &[Rewrite] =
     rewrites![clear_state_in_integers: [QUANTIZE], carry_integers: [WHILE]];
@@ -68,7 +69,7 @@ fn carry(ir: &mut Rewriter, op: Op, index: usize) -> Match {
     let (condition, body) = ir.entry(op, 0).zip(ir.entry(op, 1)).or_skip()?;
     let (tested, argument) =
         (*ir.arguments(condition).get(index).or_skip()?, *ir.arguments(body).get(index).or_skip()?);
-    let (end, result) = (ir.terminator(body).or_skip()?, ir.results(op)[index]);
+    let end = ir.terminator(body).or_skip()?;
     let stored = pairs::source(ir, *ir.operands(end).get(index).or_skip()?).or_skip()?;
     let element = ir.ty(stored).element();
     expect(element.quantization().is_some_and(|params| params.granularity == Granularity::Tensor))?;
@@ -78,7 +79,33 @@ fn carry(ir: &mut Rewriter, op: Op, index: usize) -> Match {
     let zeros = Zeros::of(ir, ir.operand(op, index)).or_miss("the first state is not zero")?;
     let ty = ir.ty(ir.operand(op, index)).with_element(element);
     let first = zeros.build(ir, ty)?;
+    carry_stored(ir, op, index, first, stored)
+}
 
+/// As [`carry_integers`] for any first state, on parameters that hold it too. Each step then rounds once more.
+pub(super) fn carry_rounded(ir: &mut Rewriter, op: Op, index: usize) -> Match {
+    let body = ir.entry(op, 1).or_skip()?;
+    let (argument, end) = (ir.arguments(body)[index], ir.terminator(body).or_skip()?);
+    expect(pairs::is_float(ir, argument))?;
+    let condition = ir.entry(op, 0).or_skip()?;
+    let readers: Vec<Op> = ir.users(argument).chain(ir.users(ir.arguments(condition)[index])).collect();
+    require(readers.iter().all(|&user| ir.is(user, &QUANTIZE)), "float ops read the state")?;
+    let last = pairs::source(ir, ir.operand(end, index)).or_skip()?;
+    let values = readers.iter().map(|&reader| ir.result(reader)).chain([last]);
+    let params = covering(values.filter_map(|value| ir.ty(value).quantization()), Range::ZERO).or_skip()?;
+
+    let initial = ir.operand(op, index);
+    let first = pairs::converted(ir, initial, &params)?;
+    let stored = pairs::converted(&mut Rewriter::before(ir, end), last, &params)?;
+    carry_stored(ir, op, index, first, stored)
+}
+
+/// Lets the loop start from `first` and pass on `stored`, which have one quantized type.
+fn carry_stored(ir: &mut Rewriter, op: Op, index: usize, first: Value, stored: Value) -> Match {
+    let (condition, body) = ir.entry(op, 0).zip(ir.entry(op, 1)).or_skip()?;
+    let (tested, argument) = (ir.arguments(condition)[index], ir.arguments(body)[index]);
+    let (end, result) = (ir.terminator(body).or_skip()?, ir.results(op)[index]);
+    let element = ir.ty(stored).element();
     ir.set_operand(op, index, first);
     ir.set_operand(end, index, stored);
     let float_uses: Vec<_> = ir.uses(result).filter(|used| !ir.is(used.op, &QUANTIZE)).collect();

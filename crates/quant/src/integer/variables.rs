@@ -1,30 +1,35 @@
 //! Storing variables in integers, so that a streaming model converts its state in no call.
 
+use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{Config, Module, Op, Pass, Result, Session, Type, Value};
-use litesmith_tensor::{Granularity, Quantization};
-use litesmith_tfl::ops::{ASSIGN_VARIABLE, QUANTIZE, READ_VARIABLE, VAR_HANDLE};
+use litesmith_tensor::Quantization;
+use litesmith_tfl::ops::{ASSIGN_VARIABLE, QUANTIZE, READ_VARIABLE, VAR_HANDLE, WHILE};
 use rustc_hash::FxHashMap;
 
+use super::states::carry_rounded;
 use crate::constants;
 use crate::pairs::{self, float_constant, is_float};
-use crate::params::{Format, Range};
+use crate::params::{Range, covering};
 
 pub static QUANTIZE_VARIABLES: Pass<QuantizeVariables> =
     Pass::new("Store in integers the variables that integer ops read and write", run);
 
 #[derive(Clone, Default)]
 pub struct QuantizeVariables {
-    /// Also where that rounds a value once more.
+    /// Also where that costs accuracy, and the states of loops too.
     pub integers_only: bool,
 }
 
+/// Where floats are allowed, a variable may have steps this many times those of the ops around it.
+const MAX_COARSENING: f64 = 1.5;
+
 /// The uses of one variable, in all functions.
 #[derive(Default)]
-struct Variable {
-    reads: Vec<Op>,
-    writes: Vec<Op>,
+pub(crate) struct Variable {
+    pub reads: Vec<Op>,
+    pub writes: Vec<Op>,
     /// Whether its handle goes to any other op, such as a loop.
-    escapes: bool,
+    pub escapes: bool,
 }
 
 fn run(module: &mut Module, config: &Config<QuantizeVariables>, _: &mut Session) -> Result<()> {
@@ -33,11 +38,17 @@ fn run(module: &mut Module, config: &Config<QuantizeVariables>, _: &mut Session)
             variable.store_in(module, &params)?;
         }
     }
+    for op in module.all_ops() {
+        if config.integers_only && module.is(op, &WHILE) {
+            (0..module.operands(op).len())
+                .for_each(|index| _ = carry_rounded(&mut Rewriter::before(module, op), op, index));
+        }
+    }
     module.erase_dead_ops(module.root());
     Ok(())
 }
 
-fn variables(module: &Module) -> Result<Vec<Variable>> {
+pub(crate) fn variables(module: &Module) -> Result<Vec<Variable>> {
     let (mut all, mut positions) = (Vec::<Variable>::new(), FxHashMap::default());
     for handle in module.all_ops().into_iter().filter(|&op| module.is(op, &VAR_HANDLE)) {
         let name = (module.op(handle).str("container")?, module.op(handle).str("shared_name")?);
@@ -66,13 +77,11 @@ impl Variable {
         if self.escapes || !values.all(|value| is_float(module, value)) {
             return Ok(None);
         }
-        let (mut neighbours, mut initial, mut is_exact) = (Vec::new(), Range::ZERO, true);
-        for user in read.flat_map(|value| module.users(value)) {
-            let params = module.is(user, &QUANTIZE).then(|| module.ty(module.result(user)).quantization());
-            is_exact &= params.is_some();
-            neighbours.extend(params.flatten());
-        }
-        let read_as = neighbours.clone();
+        let (quantizing, others): (Vec<Op>, Vec<Op>) =
+            read.flat_map(|value| module.users(value)).partition(|&user| module.is(user, &QUANTIZE));
+        let read_as: Vec<_> =
+            quantizing.iter().filter_map(|&op| module.ty(module.result(op)).quantization()).collect();
+        let (mut neighbours, mut initial, mut is_rounded) = (read_as.clone(), Range::ZERO, true);
         for value in self.writes.iter().map(|&op| written(module, op)) {
             if let Some(data) = float_constant(module, value) {
                 let (range, has_extremes) = constants::range(&data)?;
@@ -80,34 +89,29 @@ impl Variable {
                     return Ok(None);
                 }
                 initial = initial.union(range);
+            } else {
+                is_rounded &= pairs::params_before(module, value).is_some();
+                neighbours.extend(pairs::params_before(module, value));
             }
-            neighbours.extend(pairs::params_before(module, value));
         }
-        let is_plain = |params: &&Quantization| params.granularity == Granularity::Tensor && params.signed;
-        let Some(&first) = read_as.first().filter(|_| neighbours.iter().all(is_plain)) else {
+        let Some((&first, covering)) = read_as.first().zip(covering(neighbours.iter().copied(), initial))
+        else {
             return Ok(None);
         };
         // What every read rounds alike may as well be rounded when it is written.
-        if is_exact && read_as.iter().all(|&params| params == first) {
+        if others.is_empty() && read_as.iter().all(|&params| params == first) {
             return Ok(Some(first.clone()));
         }
-        let range = neighbours.iter().map(|params| Range::of(params)).fold(initial, Range::union);
-        let bits = neighbours.iter().map(|params| params.bits).fold(first.bits, u32::max);
-        Ok(integers_only.then(|| Format::activations(bits, true).params(range)))
+        let loses_little = |params: &&Quantization| covering.scales[0] <= MAX_COARSENING * params.scales[0];
+        let is_harmless = (is_rounded || others.is_empty()) && neighbours.iter().all(loses_little);
+        Ok((is_harmless || integers_only).then_some(covering))
     }
 
     fn store_in(&self, module: &mut Module, params: &Quantization) -> Result<()> {
         let element = Type::quantized(params.clone());
         for &write in &self.writes {
             let value = written(module, write);
-            let source = pairs::source(module, value).unwrap_or(value);
-            let (data, ty) = (float_constant(module, value), module.ty(value).with_element(element));
-            let ir = &mut litesmith_ir::rewrite::Rewriter::before(module, write);
-            let stored = match data {
-                Some(data) => pairs::quantized_constant(ir, ty, params.quantize(&data.forced()?)?)?,
-                None if ir.ty(source).element() == element => source,
-                None => pairs::quantize(ir, source, params.clone()),
-            };
+            let stored = pairs::converted(&mut Rewriter::before(module, write), value, params)?;
             module.set_operand(write, 1, stored);
         }
         for &read in &self.reads {

@@ -18,7 +18,7 @@ impl<'a> Builder<'a> {
 
     /// The least and the greatest of what `value` took.
     pub fn observed(&self, value: Value) -> Match<Range> {
-        let is_ordinary = self.statistics.activations.get(&value).is_none_or(|own| !own.has_extremes);
+        let is_ordinary = !self.statistics.has_extremes(value);
         let range = self.statistics.observed(value).or(self.statistics.assumed);
         range.filter(|_| is_ordinary).or_miss("its values are not known")
     }

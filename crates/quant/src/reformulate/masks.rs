@@ -159,8 +159,8 @@ fn is_mask(module: &Module, value: Value) -> Result<bool> {
 /// Whether `op` multiplies a mask's value by flags of 0 and 1.
 fn scales_indicator(module: &Module, statistics: &Statistics, op: Op) -> Result<bool> {
     let is_indicator = |value: Value| {
-        let is_ordinary = statistics.activations.get(&value).is_none_or(|own| !own.has_extremes);
-        is_ordinary && statistics.range(value).is_some_and(|range| range.magnitude() <= 1.0)
+        !statistics.has_extremes(value)
+            && statistics.range(value).is_some_and(|range| range.magnitude() <= 1.0)
     };
     let [left, right] = [0, 1].map(|index| module.operand(op, index));
     Ok(is_indicator(left) && is_mask(module, right)? || is_indicator(right) && is_mask(module, left)?)

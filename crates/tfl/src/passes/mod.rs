@@ -15,6 +15,7 @@ mod outline;
 mod rank;
 mod requantize;
 mod runtime_verify;
+mod split_outputs;
 mod states;
 pub mod support;
 
@@ -36,6 +37,7 @@ pub(crate) use outline::{needs_outlining, outline_all, outlined_calls};
 pub use rank::{RANK_REDUCTION, SQUEEZING};
 pub use requantize::{REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
 pub use runtime_verify::{RUNTIME_VERIFY, RuntimeVerify};
+pub use split_outputs::{SPLIT_OUTPUTS, has_split_outputs, join_split_outputs};
 pub use states::SPLIT_MERGED_OPERANDS;
 
 use crate::UPDATE_METADATA;

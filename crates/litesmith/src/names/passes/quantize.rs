@@ -301,7 +301,11 @@ pub(super) fn all() -> Vec<NamedPass> {
             .ignored("legacy-quantize", false, "No effect: constants are always rounded in float32")
             .into(),
         Row::new("tfl-quantize-variables", &quant::QUANTIZE_VARIABLES)
-            .option("integers-only", |own| &mut own.integers_only, "Also where that rounds a value once more")
+            .option(
+                "integers-only",
+                |own| &mut own.integers_only,
+                "Also where that costs accuracy, and the states of loops too",
+            )
             .into(),
         Row::new("tfl-reformulate", &quant::REFORMULATE)
             .option(

@@ -76,6 +76,7 @@ pub(super) fn all() -> Vec<NamedPass> {
             .into(),
         Row::new("tfl-push-transpose-through-ewise", &tfl::PUSH_TRANSPOSE_THROUGH_EWISE).into(),
         Row::new("tfl-rank-reduction", &tfl::RANK_REDUCTION).into(),
+        Row::new("tfl-split-outputs", &tfl::SPLIT_OUTPUTS).into(),
         Row::new("tfl-requantize-through-float", &tfl::REQUANTIZE_THROUGH_FLOAT)
             .option("only-in-loops", |own| &mut own.only_in_loops, "Leave the other ops as they are")
             .into(),

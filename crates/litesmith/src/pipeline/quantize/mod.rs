@@ -66,12 +66,6 @@ impl Quantization {
         !self.strict && self.kernels.has_floats
     }
 
-    /// Whether the inputs, and the outputs, are integers. A device without floats has them so unasked.
-    fn has_integer_ends(&self) -> [bool; 2] {
-        let is_implied = !self.kernels.has_floats && !self.asks_for_io_type();
-        self.integer_io().map(|integers| integers.is_some() || is_implied)
-    }
-
     fn needs(&self, has_ranges: bool) -> Needs {
         match (self.has_statistics() && self.repairs, has_ranges) {
             (true, _) => Needs::Repairs,

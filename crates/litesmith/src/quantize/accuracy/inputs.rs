@@ -16,6 +16,8 @@ pub(super) fn calibrated_ranges(module: &Module, statistics: &Statistics) -> Vec
         let arguments = module.body(signature.function).map_or(&[][..], |body| module.arguments(body));
         for (name, &argument) in signature.input_names().iter().zip(arguments) {
             let range = statistics.observed(argument).filter(|_| module.is_used(argument));
+            // Of a mask, only the zeros are known.
+            let range = range.filter(|&range| range != Range::ZERO || !statistics.has_extremes(argument));
             ranges.extend(range.map(|range| (format!("input `{}`{suffix}", name.escape_debug()), range)));
         }
     }
