@@ -266,7 +266,7 @@ def test_strict_refuses_what_no_kernel_holds(checker, steps, mode, cause):
         (dense(4096), "int16x8 --fast", "add_wide_bias", "fully_connected of int16, against"),
         (resize(3), "int8 --strict", "resize_by_products", "resize_bilinear of int8, against the exact result"),
         (small_comparison, "int8 --strict", "magnify_compared_values", "greater of bool, against the exact result"),
-        (clamped_product, "int8 --strict", "coarsen_result", "mul of int8, against"),
+        (clamped_product, "int8 --strict --fast", "coarsen_result", "mul of int8, against"),
     ],
 )
 def test_a_planted_fault_is_caught(checker, steps, mode, rewrite, fault):

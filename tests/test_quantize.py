@@ -65,7 +65,7 @@ def test_integer_inputs_and_outputs(litesmith, vision, io):
     assert decibels(vision.expected, answers) > 30
 
 
-def test_float_ops_are_listed_and_strict_refuses_them(litesmith, language):
+def test_float_ops_are_listed_and_strict_has_none(litesmith, language):
     flags = (
         "convert",
         language.source,
@@ -77,8 +77,7 @@ def test_float_ops_are_listed_and_strict_refuses_them(litesmith, language):
     )
     notes = attempt(litesmith, *flags).stderr
     assert "it normalizes" in notes and "masks" in notes and "fully_connected" not in notes
-    refusal = attempt(litesmith, *flags, "--strict")
-    assert refusal.returncode == 1 and "masks" in refusal.stderr
+    assert "in float: nothing" in attempt(litesmith, *flags, "--strict").stdout
 
 
 def dense(x, seed=0):

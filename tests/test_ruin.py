@@ -188,7 +188,7 @@ def test_state_is_carried(litesmith, tmp_path):
 
 def test_compare_and_verify_judge_each_quantity(litesmith, tmp_path):
     case = Case(tmp_path, detector, rows(32, 1), rows(32, 1))
-    model, done = try_int8(litesmith, case, "--calibration", case.data, "--strict", "--min-snr=none", "--verify")
+    model, done = try_int8(litesmith, case, "--calibration", case.data, "--fast", "--min-snr=none", "--verify")
     found = json.loads(attempt(litesmith, "compare", case.source, model, "--data", case.data, "--json").stdout)
     (output,) = found["outputs"]
     assert case.decibels(model) > 30 and output["snr_db"] < 0 and output["worst_part"] == "indices 4-9 of axis 1"

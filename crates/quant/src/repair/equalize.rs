@@ -29,16 +29,13 @@ const STRENGTHS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 pub(super) const MIN_EFFECT: f64 = 1.0 / 16.0;
 /// Where most channels are dead, the median tells nothing.
 const MIN_MEDIAN_EFFECT: f64 = 1.0 / 1024.0;
-/// A channel's extremes are trusted once it has taken this many values. Each time that they are half as many, unseen
-/// inputs are expected to reach further from its mean by this share.
-const TRUSTED_COUNT: f64 = 65536.0;
-const MARGIN_PER_HALVING: f64 = 0.1;
-const MAX_MARGIN: f64 = 0.75;
 /// Where the samples are few, a channel is expected to reach this many deviations from its mean.
 pub(super) const DEVIATIONS: f64 = 3.5;
 /// The share of the estimated error that must be left for a change to be worth its risk, or added ops.
 const WORTH_CHANGING: f64 = 0.8;
-const WORTH_ADDING_OPS: f64 = 0.7;
+const WORTH_ADDING_OPS: f64 = 0.5;
+/// Next to a layer with this many channels, an added product takes no time to speak of.
+const MANY_CHANNELS: usize = 256;
 /// The factors of a 16-bit product are rounded too, and the least of them keeps 7 bits.
 const MAX_SPREAD_IN_16_BITS: f32 = 256.0;
 
@@ -76,14 +73,11 @@ struct Rounded {
 /// The range that each channel can be expected to stay in.
 fn expected_bounds(activation: &Activation) -> Vec<Range> {
     let whole = activation.range();
-    let margin = ((TRUSTED_COUNT / activation.count).log2() * MARGIN_PER_HALVING).clamp(0.0, MAX_MARGIN);
     let bounds = |channel: usize| {
         let (mean, variance) = activation.moments(channel);
         let reach = DEVIATIONS * variance.sqrt();
-        let seen = activation.channel_range(channel);
-        let below = reach.max((mean - seen.min) * (1.0 + margin));
-        let above = reach.max((seen.max - mean) * (1.0 + margin));
-        Range { min: (mean - below).max(whole.min), max: (mean + above).min(whole.max) }.union(Range::ZERO)
+        let likely = Range { min: (mean - reach).max(whole.min), max: (mean + reach).min(whole.max) };
+        likely.union(activation.channel_range(channel)).union(Range::ZERO)
     };
     (0..activation.len()).map(bounds).collect()
 }
@@ -163,7 +157,8 @@ impl<'a> Equalizer<'a> {
                     + of_weights.sum::<Result<f64>>()?,
             )
         };
-        let adds_ops = !space.entries.is_empty() || !space.exits.is_empty();
+        let has_borders = !space.entries.is_empty() || !space.exits.is_empty();
+        let adds_ops = has_borders && space.period < MANY_CHANNELS;
         let entries = space.entries.iter().filter_map(|&value| self.module.defining_op(value));
         let mut borders = entries.chain(space.exits.iter().map(|used| used.op));
         let has_integer_products = borders.any(|op| Wide::of(self.module, op) == Some(Wide::Int16));

@@ -42,9 +42,12 @@ fn run(module: &mut Module, goal: &Config<Goal>, context: &mut Context) -> Resul
     let mut remarks = float_repairs::apply(&mut draft, &recipe.repairs, goal.wide())?;
     let mut attempt = judge.attempt(&draft)?;
     if let Some((repaired, notes)) = float_repairs::search(&judge, &draft, &attempt)? {
-        draft = repaired;
-        remarks.extend(notes);
-        attempt = judge.attempt(&draft)?;
+        let better = judge.attempt(&repaired)?;
+        // Where 16 bits are not enough either, they would only hide the cause.
+        if goal.float_activations || !is_ruin(&better.findings) {
+            (draft, attempt) = (repaired, better);
+            remarks.extend(notes);
+        }
     }
     recipe.repairs.clone_from(&draft.repairs);
     if let Threshold::Budget(wanted_db) = goal.threshold {
@@ -53,7 +56,7 @@ fn run(module: &mut Module, goal: &Config<Goal>, context: &mut Context) -> Resul
         remarks.extend(note);
     }
     let Attempt { trial, findings } = attempt;
-    let is_ruined = goal.threshold == Threshold::Ruin && findings.worst_db().is_some_and(|db| db < RUINED_DB);
+    let is_ruined = goal.threshold == Threshold::Ruin && is_ruin(&findings);
     if is_ruined {
         let refusal = blame::refusal(&judge, &draft, &findings)?;
         context.findings = Some(Findings { is_ruined, ..findings });
@@ -66,4 +69,8 @@ fn run(module: &mut Module, goal: &Config<Goal>, context: &mut Context) -> Resul
     context.recipe = Some(recipe);
     context.findings = Some(Findings { inputs, ..findings });
     Ok(())
+}
+
+fn is_ruin(findings: &Findings) -> bool {
+    findings.worst_db().is_some_and(|db| db < RUINED_DB)
 }
