@@ -74,7 +74,8 @@ fn convert_to_file(
 
     let checks = match as_read {
         Some(as_read) => {
-            let (mut source, mut written) = (source::reference(as_read)?, source::read(file.temporary_path())?);
+            let (mut source, mut written) =
+                (source::reference(as_read)?, source::read(file.temporary_path())?);
             source::finish(&mut source, || Ok(plan.options.input_shapes.clone()))?;
             source::match_ends(&mut source, &mut written)?;
             let is_quantized = context.findings.is_some();
