@@ -304,6 +304,29 @@ def operations(k, x=ROWS, image=IMAGE, ids=IDS):
     ]
 
 
+@case(3)
+def rarer_operations(k, x=ROWS, image=IMAGE):
+    o = k.ops
+    shared, is_seen = image[:, :7, :2], x[:, None, None, :, 0] > 0
+    return [
+        *(o.rot90(image, turns, (2, 1)) for turns in (1, 2, -1)),
+        *(o.fliplr(x), o.hstack([x, -x]), o.append(x, x, 2), o.slice(x, [0, 1, 2], [-1, 3, 2]), o.diff(x, 2, 1)),
+        *(o.cumprod(x, 1), o.deg2rad(x), o.nan_to_num(o.log(o.round(x * 2)), 5.0, None, -7.0), o.outer(x[:, 0], x)),
+        *(o.image.extract_patches(image, 3), o.image.extract_patches(image, (2, 3), 2, padding="same")),
+        o.image.extract_patches(image, 2, 1, 2, **FIRST),
+        *(o.image.pad_images(image, 1, None, 2, 1, None, 13), o.image.crop_images(image, 1, 2, None, 1, 5)),
+        o.dot_product_attention(image, shared, -shared, is_causal=True),
+        o.dot_product_attention(image, shared, shared, x[:, None, None, :, 1], is_seen, 0.7, is_causal=True),
+    ]
+
+
+@case(2)
+def locally_connected(k, x=ROWS, image=IMAGE):
+    L = k.layers
+    layers = [(L.LocallyConnected1D, x), (L.LocallyConnected2D, image)]
+    return [layer(2, 3, 2, activation="tanh", **form)(y) for layer, y in layers for form in ({}, FIRST)]
+
+
 @case(2)
 def tensorflow_functions(k, x=ROWS, image=IMAGE, ids=IDS):
     batch = tf.shape(x)[0]

@@ -189,9 +189,10 @@ class Doubling(L.Layer):
 def test_code_is_named_and_can_be_cut_off(litesmith, tmp_path, name):
     x = keras.Input((6,))
     middle = L.Dense(2, name="middle")
-    model = keras.Model(x, Doubling(name="mine")(middle(L.Lambda(lambda x: x + 1, name="shift")(x))))
+    model = keras.Model(x, Doubling()(Doubling(name="mine")(middle(L.Lambda(lambda x: x + 1, name="shift")(x)))))
     message = refusal(litesmith, source := saved(tmp_path, model, name))
     assert "`shift` (Lambda)" in message and "`mine` (Doubling)" in message and 'model.export("saved_model")' in message
+    assert message.count("error:") == 2 and "2 layers of this class" in message
     (actual,) = answers(convert(litesmith, source, "--inputs", "shift", "--outputs", "middle"), [ROWS[0]])
     np.testing.assert_allclose(actual, middle(ROWS[0]), atol=1e-5)
 

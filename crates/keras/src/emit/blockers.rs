@@ -1,7 +1,8 @@
 //! The layers that cannot be converted whatever their settings, all named in one run.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use litesmith_ir::{Error, Result, error};
-use rustc_hash::FxHashSet;
 
 use crate::layers;
 use crate::model::{Graph, Layer, LayerId, Model, Origin};
@@ -23,17 +24,27 @@ pub(super) fn root_graph(model: &Model) -> Result<&Graph> {
     })
 }
 
-/// Fails for the layers that `nodes` call, and for those inside them.
+/// Fails for the layers that `nodes` call, and for those inside them: once for each class, in the order of the file.
 pub(super) fn check(model: &Model, graph: &Graph, nodes: &[usize]) -> Result<()> {
-    let mut pending: Vec<LayerId> = nodes.iter().rev().map(|&node| graph.nodes[node].layer).collect();
-    let (mut seen, mut faults) = (FxHashSet::default(), Vec::new());
+    let mut pending: Vec<LayerId> = nodes.iter().map(|&node| graph.nodes[node].layer).collect();
+    let mut used = BTreeSet::new();
     while let Some(id) = pending.pop() {
-        if seen.insert(id) {
-            faults.extend(fault(model, &model[id]));
-            pending.extend(model[id].parts.iter().rev().map(|part| part.layer));
+        if used.insert(id) {
+            pending.extend(model[id].parts.iter().map(|part| part.layer));
         }
     }
-    Error::collect(faults)
+    let mut by_class: BTreeMap<String, (LayerId, Error, usize)> = BTreeMap::new();
+    for id in used {
+        if let Some(error) = fault(model, &model[id]) {
+            by_class.entry(class_of(&model[id])).or_insert((id, error, 0)).2 += 1;
+        }
+    }
+    let mut faults = Vec::from_iter(by_class.into_values());
+    faults.sort_by_key(|&(first, ..)| first);
+    Error::collect(faults.into_iter().map(|(_, error, count)| match count {
+        1 => error,
+        _ => error.note(format!("the model has {count} layers of this class")),
+    }))
 }
 
 fn fault(model: &Model, layer: &Layer) -> Option<Error> {
@@ -51,7 +62,10 @@ fn fault(model: &Model, layer: &Layer) -> Option<Error> {
 
 /// As in "`dense_1` (Dense)".
 pub(super) fn describe(name: &str, layer: &Layer) -> String {
-    let class = layer.setting("function").as_text().filter(|_| layer.class == "TFOpLambda");
-    let class = class.map_or_else(|| layer.class.clone(), |function| format!("tf.{function}"));
-    format!("`{}` ({})", name.escape_debug(), class.escape_debug())
+    format!("`{}` ({})", name.escape_debug(), class_of(layer).escape_debug())
+}
+
+fn class_of(layer: &Layer) -> String {
+    let function = layer.setting("function").as_text().filter(|_| layer.class == "TFOpLambda");
+    function.map_or_else(|| layer.class.clone(), |function| format!("tf.{function}"))
 }

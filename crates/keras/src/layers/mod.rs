@@ -9,6 +9,7 @@ mod core;
 pub mod images;
 mod merging;
 pub mod normalization;
+pub mod patches;
 pub mod pooling;
 mod recurrent;
 pub mod reshaping;
@@ -81,6 +82,7 @@ fn definition(layer: &Layer, version: Version) -> Option<Definition> {
         ("DepthwiseConv", true) => Plain(convolution::depthwise),
         ("SeparableConv", true) => Plain(convolution::separable),
         ("ConvTranspose", true) => Plain(convolution::transposed),
+        ("LocallyConnected", true) => Plain(patches::locally_connected),
         ("MaxPooling" | "AveragePooling", true) => Plain(pooling::local),
         ("GlobalMaxPooling" | "GlobalAveragePooling", true) => Plain(pooling::global),
         ("AdaptiveMaxPooling" | "AdaptiveAveragePooling", true) => Plain(pooling::adaptive),

@@ -24,7 +24,7 @@ pub struct Model {
     pub root: LayerId,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LayerId(usize);
 
 pub struct Layer {

@@ -48,7 +48,9 @@ pub(super) fn of(layer: &Layer) -> Vec<Variable> {
         || none().trained("kernel").trained("recurrent_kernel").trained_if(is_kept("use_bias"), "bias");
     let affine = || none().trained_if(is_kept("scale"), "gamma").trained_if(is_kept("center"), "beta");
     let list = match layer.family().0.as_str() {
-        "Dense" | "TernaryDense" | "Conv" | "ConvTranspose" | "DepthwiseConv" => linear(),
+        "Dense" | "TernaryDense" | "Conv" | "ConvTranspose" | "DepthwiseConv" | "LocallyConnected" => {
+            linear()
+        }
         "EinsumDense" => none().trained("kernel").trained_if(!layer.setting("bias_axes").is_none(), "bias"),
         "SeparableConv" => none()
             .trained("depthwise_kernel")

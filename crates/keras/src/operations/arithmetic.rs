@@ -49,6 +49,9 @@ pub(super) fn definition(class: &str) -> Option<Definition> {
         "Log2" => |call| Ok(call.first().floats()?.log() * LN_2.recip()),
         "Log10" => |call| Ok(call.first().floats()?.log() * LN_10.recip()),
         "Exp2" => |call| Ok((call.first().floats()? * LN_2).exp()),
+        "Deg2rad" => |call| Ok(call.first().floats()? * 1f64.to_radians()),
+        "Rad2deg" => |call| Ok(call.first().floats()? * 1f64.to_degrees()),
+        "NanToNum" => without_special_values,
         "Isnan" => |call| Ok(call.first().floats()?.is_nan()),
         "Isinf" => |call| of_floats(call, Unary::IsInf),
         "Isfinite" => |call| of_floats(call, Unary::IsFinite),
@@ -87,6 +90,7 @@ pub(super) fn definition(class: &str) -> Option<Definition> {
 
         "Matmul" => matrix_product,
         "Dot" => numpy_dot,
+        "Outer" => |call| pair(call).and_then(|[a, b]| Ok(a.flatten()?.with_axis(1)? * b.flatten()?)),
         "Tensordot" => tensordot,
         "Einsum" => |call| {
             let terms = promoted(&Vec::from_iter(call.all_positional().iter().map(|operand| operand.term)));
@@ -154,6 +158,16 @@ fn clip<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
     }
     let all = promoted(&[x, low.term()?, high.term()?]);
     Ok(all[0].max(all[1]).min(all[2]))
+}
+
+fn without_special_values<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
+    let (x, largest) = (call.first().term()?, f64::from(f32::MAX));
+    require(x.dtype == DType::F32, "its input must be float32")?;
+    let cases =
+        [(x.is_nan(), "nan", 0.0), (x.gt(largest), "posinf", largest), (x.lt(-largest), "neginf", -largest)];
+    cases
+        .into_iter()
+        .try_fold(x, |x, (is_met, name, usual)| Ok(x.unless(is_met, call.get(name).number_or(usual)?)))
 }
 
 fn round<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {

@@ -3,6 +3,7 @@
 //! One function serves both, and knows each argument under the names that either gives it.
 
 mod arithmetic;
+mod image;
 mod movement;
 mod network;
 mod reductions;
@@ -16,7 +17,13 @@ use crate::layers::Definition;
 
 /// By the name of its class in Keras 3.
 pub fn definition(class: &str) -> Option<Definition> {
-    let lists = [arithmetic::definition, movement::definition, network::definition, reductions::definition];
+    let lists = [
+        arithmetic::definition,
+        image::definition,
+        movement::definition,
+        network::definition,
+        reductions::definition,
+    ];
     lists.into_iter().find_map(|find| find(class))
 }
 

@@ -8,6 +8,7 @@ use litesmith_lower::toolkit::term::{Size, Term, sizes};
 use litesmith_ops::movement::data::{checked_permutation, other_axes};
 use litesmith_tfl::ops as tfl;
 
+use super::arithmetic::pair;
 use super::promoted;
 use super::reductions::along_or_flat;
 use crate::call::{Call, KerasTensor, Outputs, Setting, axis_of};
@@ -29,7 +30,22 @@ pub(super) fn definition(class: &str) -> Option<Definition> {
         "Swapaxes" => swap_axes,
         "Moveaxis" => move_axes,
         "Flip" => |call| call.first().term().and_then(|x| x.reverse(&call.get("axis").axes(x.rank()?)?)),
+        "Flipud" => |call| call.first().term().and_then(|x| x.reverse(&[axis_of(0, x.rank()?)?])),
+        "Fliplr" => |call| call.first().term().and_then(|x| x.reverse(&[axis_of(1, x.rank()?)?])),
+        "Rot90" => rotate,
+        "Slice" => block,
         "Roll" => roll,
+        "Hstack" => |call| {
+            let parts = parts(call)?;
+            call.e.concat(&parts, axis_of(i64::from(parts[0].rank()? > 1), parts[0].rank()?)?)
+        },
+        "Append" => |call| {
+            let [a, b] = pair(call)?;
+            match call.get("axis").optional(Setting::int)? {
+                Some(axis) => call.e.concat(&[a, b], axis_of(axis, a.rank()?)?),
+                None => call.e.concat(&[a.flatten()?, b.flatten()?], 0),
+            }
+        },
         "Concatenate" => |call| {
             let parts = parts(call)?;
             call.e.concat(&parts, call.get("axis").axis_or(0, parts[0].rank()?)?)
@@ -242,6 +258,37 @@ fn unstack<'e>(call: &Call<'_, 'e>) -> Outputs<'e> {
     let count = call.get("num").optional(Setting::count)?.map_or_else(|| x.len(axis), Ok)?;
     require(count <= MAX_PARTS, "it has too many results")?;
     (0..count).map(|index| slicing::select(x, axis, Size::Known(index))).collect::<Match<_>>().map(all_of)
+}
+
+fn rotate<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
+    let x = call.first().term()?;
+    let rank = x.rank()?;
+    let axes = call.get("axes").per_axis(2, |axis| axis_of(axis.int()?, rank))?;
+    require(axes[0] != axes[1], "its axes must differ")?;
+    let mut swapped = Vec::from_iter(0..rank);
+    swapped.swap(axes[0], axes[1]);
+    match call.get("k").int_or(1)?.rem_euclid(4) {
+        0 => Ok(x),
+        1 => x.reverse(&axes[1..])?.transpose(&swapped),
+        2 => x.reverse(&axes),
+        _ => x.reverse(&axes[..1])?.transpose(&swapped),
+    }
+}
+
+fn block<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
+    let (x, starts) = (call.first().term()?, call.argument(1, &["start_indices"]).sizes()?);
+    let lengths = call.get("shape").sizes()?;
+    require(
+        starts.len() == x.rank()? && lengths.len() == starts.len(),
+        "it needs a start and a size for each axis",
+    )?;
+    starts.into_iter().zip(lengths).enumerate().try_fold(x, |x, (axis, (start, len))| {
+        let rest = x.dim(axis)? - start;
+        let len = if len.is(-1) { rest } else { len };
+        let is_inside = [start, len, rest - len].iter().all(|size| size.known().is_none_or(|size| size >= 0));
+        require(is_inside, "its slice does not lie inside its input")?;
+        slicing::part(x, axis, start, len)
+    })
 }
 
 fn tile<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {

@@ -1,19 +1,23 @@
-//! The operations of `keras.ops.nn` and `keras.ops.image`.
+//! The operations of `keras.ops.nn`.
 
 use litesmith_ir::rewrite::{Match, OrMiss, require};
 use litesmith_ir::{OpDef, attrs};
 use litesmith_lower::toolkit::activation as toolkit;
+use litesmith_lower::toolkit::attention::Attention;
 use litesmith_lower::toolkit::layout::Channels;
+use litesmith_lower::toolkit::matmul::matmul;
 use litesmith_lower::toolkit::norm::rms_normalize;
+use litesmith_lower::toolkit::slicing::diagonal_offsets;
 use litesmith_lower::toolkit::term::Term;
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
 use super::arithmetic::with_dtype;
 use crate::call::{Call, Setting};
 use crate::layers::Definition::{self, Plain};
 use crate::layers::normalization::{EPSILON, along, layer_core};
-use crate::layers::{activation, categories, images, pooling};
+use crate::layers::reshaping::repeat;
+use crate::layers::{activation, categories, pooling};
 
 pub(super) fn definition(class: &str) -> Option<Definition> {
     Some(Plain(match class {
@@ -72,8 +76,7 @@ pub(super) fn definition(class: &str) -> Option<Definition> {
         "OneHot" => one_hot,
         "DepthToSpace" => |call| blocks(call, &tfl::DEPTH_TO_SPACE),
         "SpaceToDepth" => |call| blocks(call, &tfl::SPACE_TO_DEPTH),
-        "Resize" => resize,
-        "RGBToGrayscale" => grayscale,
+        "DotProductAttention" => attention,
         _ => return None,
     }))
 }
@@ -126,20 +129,29 @@ fn blocks<'e>(call: &Call<'_, 'e>, def: &'static OpDef) -> Match<Term<'e>> {
     call.e.build(def, &[call.first().term()?], attrs!["block_size" => call.get("block_size").count()? as i32])
 }
 
-fn resize<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
-    let images = call.first().term()?;
-    let is_nearest = images::Resize::with_default(call, "bilinear")?.is_nearest();
-    let size =
-        call.get("size").sizes()?.try_into().ok().or_miss("its size must have a height and a width")?;
-    let resized = images::resize_to(call, images, size)?;
-    Ok(if is_nearest { resized.cast(images.dtype) } else { resized })
-}
-
-fn grayscale<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
-    const LUMA: [f32; 3] = [0.2989, 0.5870, 0.1140];
-    require(call.first().term()?.dtype == DType::F32, "its input must be float32")?;
-    images::on_images(call, floats(call)?, |images| {
-        require(images.len(3)? == 3, "its input must have 3 channels")?;
-        (images * call.e.constant(Tensor::new(&[3], LUMA.to_vec()))).reduce_over(&tfl::SUM, &[3], true)
-    })
+/// Its operands are `[batch, positions, heads, features]`.
+fn attention<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
+    call.ignore(&["flash_attention"]);
+    let by_head =
+        |x: Term<'e>| require(x.rank()? == 4, "its inputs must have 4 axes").and_then(|()| x.move_axis(2, 1));
+    let query = by_head(floats(call)?)?;
+    let for_each_head = |position, name| {
+        let x = by_head(call.argument(position, &[name]).floats()?)?;
+        let (heads, own) = (query.len(1)?, x.len(1)?);
+        require(own > 0 && heads % own == 0, "its heads do not divide into groups")?;
+        repeat(x, 1, heads / own)
+    };
+    let (key, value) = (for_each_head(1, "key")?, for_each_head(2, "value")?);
+    let mut mask = call.argument(3, &["bias"]).optional(Setting::floats)?;
+    let mut is_seen = call.argument(4, &["mask"]).optional(Setting::term)?.map(|mask| mask.cast(DType::Bool));
+    // With one mask for both, a query that sees no key weighs all alike, as in Keras.
+    if call.get("is_causal").flag()? {
+        let is_past = diagonal_offsets(call.e, query.dim(2)?, key.dim(2)?)?.le(0);
+        is_seen = Some(is_seen.map_or(is_past, |is_seen| is_seen & is_past));
+    }
+    if let Some(is_seen) = is_seen {
+        mask = Some(mask.map_or(is_seen, |bias| bias.when(is_seen, f64::NEG_INFINITY)));
+    }
+    let scale = call.argument(5, &["scale"]).optional(Setting::number)?;
+    matmul(Attention { query, key, value, mask, is_causal: false, scale }.weights()?, value)?.move_axis(1, 2)
 }

@@ -2,9 +2,12 @@
 
 use litesmith_ir::rewrite::{Match, require};
 use litesmith_ir::{OpDef, attrs};
+use litesmith_lower::toolkit::running::running_total;
+use litesmith_lower::toolkit::slicing::part;
 use litesmith_lower::toolkit::sort::{self, Extreme};
 use litesmith_lower::toolkit::statistics;
 use litesmith_lower::toolkit::term::{Size, Term};
+use litesmith_ops::BinaryFn;
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
@@ -33,6 +36,13 @@ pub(super) fn definition(class: &str) -> Option<Definition> {
         "Argmax" => |call| position(call, Extreme::Largest),
         "Argmin" => |call| position(call, Extreme::Smallest),
         "Cumsum" => running_sum,
+        "Cumprod" => |call| {
+            let (x, axis) = along_or_flat(call)?;
+            let x = with_dtype(call, x)?;
+            require(x.dtype == DType::F32, "its input must be float32")?;
+            running_total(BinaryFn::Mul, x, call.e.number(x.dtype, 1.0), axis, false)
+        },
+        "Diff" => differences,
         "Sort" => |call| Ok(sorted(call)?[0]),
         "Argsort" => |call| Ok(sorted(call)?[1]),
         "TopK" => return Some(General(top_k)),
@@ -108,6 +118,19 @@ fn running_sum<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
         attrs!["exclusive" => call.get("exclusive").flag()?, "reverse" => call.get("reverse").flag()?];
     let sums = call.e.build(&tfl::CUMSUM, &[x.widened(), call.e.integer(DType::I32, axis as i64)], attrs)?;
     Ok(if x.dtype == DType::Bool { sums } else { sums.cast(x.dtype) })
+}
+
+fn differences<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
+    const MAX_ORDER: i64 = 64;
+    let (x, order) = (call.first().term()?, call.get("n").int_or(1)?);
+    let axis = call.get("axis").axis_or(-1, x.rank()?)?;
+    require(x.dtype.is_float() || x.dtype.is_signed_integer(), "its input must be of signed numbers")?;
+    let is_long_enough = x.dim(axis)?.known().is_none_or(|len| len > order);
+    require((0..=MAX_ORDER).contains(&order) && is_long_enough, "its `n` is out of range")?;
+    (0..order).try_fold(x, |x, _| {
+        let len = x.dim(axis)? - Size::Known(1);
+        Ok(part(x, axis, Size::Known(1), len)? - part(x, axis, Size::Known(0), len)?)
+    })
 }
 
 fn sorted<'e>(call: &Call<'_, 'e>) -> Match<[Term<'e>; 2]> {
