@@ -168,3 +168,23 @@ def test_samples_run_through_the_part_that_is_cut_off(litesmith):
         done = attempt(litesmith, "convert", "model.keras", "-o", "model.tflite", *flags, data)
         assert f"calibrated from {ROWS.min():.4g} to {ROWS.max():.4g}" in done.stdout, done.stderr
         assert ("cut off" in done.stderr) == (data != "inner.npz")
+
+
+@pytest.mark.parametrize(
+    "shape, flags",
+    [
+        ((4,), "--calibration rows.csv --columns z,x --window 2"),
+        ((3, 2, 2), "--calibration images.npy --channels-last --raw-images --mean 120,110,100 --std 90"),
+    ],
+    ids=["table", "images"],
+)
+def test_the_printed_pipeline_reads_samples_as_convert_does(litesmith, shape, flags):
+    keras.Sequential([keras.Input(shape), keras.layers.Dense(2)]).save("model.keras")
+    table()
+    np.save("images.npy", ROWS.clip(-1, 1).reshape(3, 3, 2, 2))
+    convert = ["convert", "model.keras", "-o", "a.tflite", "--quantize", "int8", *flags.split()]
+    pipeline = attempt(litesmith, *convert, "--print-pipeline").stdout.strip()
+    for command in convert, ["opt", "model.keras", f"-pass-pipeline={pipeline}", "-o", "b.tflite"]:
+        done = attempt(litesmith, *command)
+        assert done.returncode == 0, done.stderr
+    assert Path("a.tflite").read_bytes() == Path("b.tflite").read_bytes()

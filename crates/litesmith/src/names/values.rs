@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use litesmith_devices::{Device, parse_release};
 use litesmith_ir::OpDef;
+use litesmith_lower::interface::PixelScale;
 use litesmith_lower::stablehlo::NanHandling;
 use litesmith_quant::{CustomOps, Marks, Range};
 use litesmith_tensor::DType;
@@ -136,6 +137,17 @@ impl Value for Range {
 
     fn print(&self) -> String {
         format!("{},{}", self.min, self.max)
+    }
+}
+
+impl Value for PixelScale {
+    fn parse(text: &str) -> Option<Self> {
+        let (mean, std) = text.split_once('/')?;
+        Some(Self { mean: Vec::parse(mean)?, std: Vec::parse(std)? })
+    }
+
+    fn print(&self) -> String {
+        format!("{}/{}", self.mean.print(), self.std.print())
     }
 }
 

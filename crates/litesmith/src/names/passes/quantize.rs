@@ -127,6 +127,28 @@ pub(super) fn all() -> Vec<NamedPass> {
             )
             .option("mean", |own| &mut own.samples.mean, "What is taken from the pixels of images")
             .option("std", |own| &mut own.samples.std, "What they are then divided by")
+            .option(
+                "columns",
+                |own| &mut own.samples.columns.features,
+                "The columns of tables that feed the model",
+            )
+            .option("label-column", |own| &mut own.samples.columns.label, "The column with each row's class")
+            .option("window", |own| &mut own.samples.columns.window, "The number of rows in one sample")
+            .option(
+                "model-scale",
+                |own| &mut own.samples.preparation.scale_describes_model,
+                "`mean` and `std` describe the model, and so may come with arrays",
+            )
+            .option(
+                "folded-scale",
+                |own| &mut own.samples.preparation.folded,
+                "The `MEAN/STD` of -tfl-raw-images, which makes pixels of float arrays",
+            )
+            .option(
+                "channels-first",
+                |own| &mut own.samples.preparation.may_be_channels_first,
+                "Arrays may be NCHW for an NHWC input",
+            )
             .option("stats", |own| &mut own.statistics, "Files of statistics, separated by `|`")
             .option(
                 "default-range",
