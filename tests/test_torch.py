@@ -69,7 +69,7 @@ def assert_answers(outputs, answers):
 
 
 def decibels(actual, expected):
-    return 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
+    return 10 * np.log10(np.sum(expected**2) / (np.sum((actual - expected) ** 2) + 1e-20))
 
 
 def nhwc(image):
@@ -204,6 +204,12 @@ def test_a_dynamic_axis_of_size_one_is_not_squeezed(convert):
 )
 def test_input_shapes_are_held_to_the_constraints(command, case, shapes, cause):
     assert cause in command(case, "convert", *(f"--input-shape={shape}" for shape in shapes), status=1)
+
+
+def test_sizes_that_python_would_treat_otherwise_get_a_warning(command):
+    assert "warning" not in command("guarded", "convert", "--input-shape=1,2,9")
+    text = command("guarded", "convert", "--input-shape=1,2,8", "--verify")
+    assert text.count("traced where `(x.shape[2] % 3) == 0`") == 1
 
 
 def test_an_op_that_needs_fixed_sizes_says_so(command, tmp_path):

@@ -34,6 +34,8 @@ pub const WRITTEN_INPUTS: &str = "torch.written_inputs";
 pub const INPUT_SIZES: &str = "torch.input_sizes";
 /// On a function: the least and the greatest value of each symbol.
 pub const SIZE_RANGES: &str = "torch.size_ranges";
+/// On a function: the other conditions on its inputs' sizes, in Python.
+pub const SIZE_GUARDS: &str = "torch.size_guards";
 
 /// An argument that is the op's operand with this number.
 #[derive(Clone, Copy)]

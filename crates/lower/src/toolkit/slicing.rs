@@ -172,6 +172,27 @@ pub fn windows(x: Term, axis: usize, size: i64, step: i64, dilation: i64) -> Mat
     x.gather(axis, positions, 0)
 }
 
+/// Joins the windows in the last two axes, which start `step` apart, and adds what overlaps.
+pub fn add_windows(x: Term, step: i64) -> Match<Term> {
+    /// Each takes three ops.
+    const MAX_OVERLAPS: i64 = 64;
+    let axis = x.rank()?.checked_sub(2).or_skip()?;
+    let (size, zero) = (x.len(axis + 1)?, x.e.number(x.dtype, 0.0));
+    let overlaps = (size - 1) / step + 1;
+    require(overlaps <= MAX_OVERLAPS, "more than 64 of its windows overlap")?;
+    let shifted = |index: i64| {
+        let len = step.min(size - index * step);
+        let mut amounts = vec![[0; 3]; axis];
+        amounts.extend([[index, overlaps - 1 - index, 0], [0, step - len, 0]]);
+        part(x, axis + 1, Size::Known(index * step), Size::Known(len))?.pad(&amounts, zero)
+    };
+    let sums = (1..overlaps).try_fold(shifted(0)?, |sum, index| Match::Ok(sum + shifted(index)?))?;
+    let (mut dims, step) = (x.dims()?[..axis].to_vec(), Size::Known(step));
+    dims.push(sums.dim(axis)? * step);
+    let len = (x.dim(axis)? - Size::Known(1)) * step + Size::Known(size);
+    part(sums.reshape(&dims)?, axis, Size::Known(0), len)
+}
+
 /// For each element of a matrix, how many places it lies to the right of the main diagonal.
 pub fn diagonal_offsets<'e>(e: &'e Emitter<'e>, rows: Size<'e>, columns: Size<'e>) -> Match<Term<'e>> {
     Ok(e.count(columns, 1, 2)? - e.count(rows, 0, 2)?)

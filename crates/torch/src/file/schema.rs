@@ -10,6 +10,8 @@ use serde::de::IgnoredAny;
 pub struct Program {
     pub graph_module: GraphModule,
     pub range_constraints: FxHashMap<String, RangeConstraint>,
+    #[serde(default)]
+    pub guards_code: Vec<String>,
     pub schema_version: SchemaVersion,
 }
 

@@ -14,7 +14,7 @@ use litesmith_tensor::DType;
 
 use self::graph::{Importer, Scope};
 use self::state::Weight;
-use crate::dialect::{INPUT_SIZES, SIZE_RANGES, WRITTEN_INPUTS};
+use crate::dialect::{INPUT_SIZES, SIZE_GUARDS, SIZE_RANGES, WRITTEN_INPUTS};
 use crate::file::Weights;
 use crate::file::schema::{Argument, Graph, InputSpec, OutputSpec, Program, SymInt};
 
@@ -138,6 +138,7 @@ fn record_sizes(module: &mut Module, function: Op, inputs: &[Input], program: &P
     }
     module.set_attr(function, INPUT_SIZES, sizes);
     module.set_attr(function, SIZE_RANGES, ranges);
+    module.set_attr(function, SIZE_GUARDS, Attr::array(program.guards_code.iter().map(String::as_str)));
 }
 
 fn write_signature(module: &mut Module, function: Op, inputs: Vec<String>, outputs: Vec<String>) {

@@ -1,12 +1,16 @@
 //! Holding the sizes that a user sets to what the program was exported for.
 
+mod guards;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use litesmith_ir::{Attr, Attrs, Config, DYNAMIC, Error, Module, Pass, Result, Session, Signature, error};
+use litesmith_ir::{
+    Attr, Attrs, Config, DYNAMIC, Diagnostic, Error, Module, Pass, Result, Session, Signature, error,
+};
 use regex::Regex;
 
-use crate::dialect::{INPUT_SIZES, SIZE_RANGES};
+use crate::dialect::{INPUT_SIZES, SIZE_GUARDS, SIZE_RANGES};
 
 pub static CHECK_INPUT_SIZES: Pass = Pass::new(
     "Check fixed sizes against a PyTorch program's constraints, and fix those that follow from them",
@@ -57,7 +61,7 @@ struct Axis<'a> {
     description: String,
 }
 
-fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
+fn run(module: &mut Module, _: &Config, session: &mut Session) -> Result<()> {
     for signature in Signature::all(module) {
         let listed = |name| module.attrs(signature.function).get(name).and_then(Attr::as_dict).cloned();
         let (Some(sizes), Some(ranges)) = (listed(INPUT_SIZES), listed(SIZE_RANGES)) else { continue };
@@ -69,6 +73,7 @@ fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
             shapes[*input][*axis] =
                 values.get(size.symbol).map_or(DYNAMIC, |&(value, _)| size.at(value).max(0));
         }
+        session.remarks.extend(broken_guard(module, &signature, &shapes));
         let body = module.body(signature.function).expect("a signature has a body");
         for (argument, shape) in module.arguments(body).to_vec().into_iter().zip(shapes) {
             module.set_type(argument, module.ty(argument).with_shape(&shape));
@@ -76,6 +81,23 @@ fn run(module: &mut Module, _: &Config, _: &mut Session) -> Result<()> {
         module.sync_function_type(signature.function);
     }
     Ok(())
+}
+
+/// A warning only, as many guards are about strides or PyTorch's choice of a kernel, which change no result.
+fn broken_guard(module: &Module, signature: &Signature, shapes: &[Vec<i64>]) -> Option<Diagnostic> {
+    let names = signature.input_names();
+    let size_of = |name: &str, axis: usize| {
+        let input = names.iter().position(|own| own == name)?;
+        shapes[input].get(axis).copied().filter(|&size| size != DYNAMIC)
+    };
+    let listed = module.attrs(signature.function).get(SIZE_GUARDS)?.as_array()?;
+    let guard = listed.iter().find_map(|guard| guards::broken(guard.as_str()?, size_of))?;
+    Some(Diagnostic {
+        help: Some("give other sizes with `--input-shape`, or export the model with these".into()),
+        ..Diagnostic::warning(format!(
+            "the program was traced where `{guard}`, so it may not compute what the model does at these sizes"
+        ))
+    })
 }
 
 fn dynamic_axes<'a>(signature: &Signature, sizes: &'a Attrs) -> Vec<Axis<'a>> {
