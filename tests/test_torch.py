@@ -176,6 +176,11 @@ def test_a_long_loop_takes_several_steps_in_each_turn(command, tmp_path, flags):
     assert_answers(Converted(tmp_path / "model.tflite")(*inputs), answers)
 
 
+def test_a_short_lstm_stays_a_loop_unless_a_runtime_is_named(convert):
+    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" not in convert("long_lstm").ops
+    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in convert("long_lstm", "--runtime-version=2.16").ops
+
+
 def test_inspect_gives_the_names_and_the_dynamic_sizes(command):
     (signature,) = json.loads(command("dynamic_segmenter", "inspect", "--json"))["signatures"]
     ends = [(end["name"], end["shape"]) for end in signature["inputs"] + signature["outputs"]]

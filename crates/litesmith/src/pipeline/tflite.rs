@@ -48,16 +48,18 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     if let Some(position) = calibration.filter(|_| has_integer_lstm) {
         quantizing.steps.insert(position + 1, FUSE_INTEGER_LSTM.with(quantization.recipe.clone()));
     }
+    // Ops are traded for speed in XNNPACK. The other frameworks' models keep as few ops as their own converter gives.
+    let adds_ops = plan.runtime.is_none() && source.has_dialect("aten");
     // A GPU has no kernel for a whole LSTM, but runs its steps.
     if quantizing.steps.is_empty() && plan.target != Some(Target::Gpu) {
-        pipeline.add(&[&FUSE_LSTM]);
+        pipeline.push(FUSE_LSTM.with(tfl::FuseLstm { spares_short_loops: adds_ops }));
     }
     pipeline.extend(fitted(quantizing, plan).steps);
 
     // It trades memory for time, which does not suit a small device.
-    // The other frameworks' loops stay as small as they were written, whereas PyTorch's layers are no loops to begin with.
-    let speeding_up = tfl::SpeedUpLoops { unrolls: source.has_dialect("aten") };
+    let speeding_up = tfl::SpeedUpLoops { unrolls: adds_ops };
     pipeline.extend(plan.runtime.is_none().then(|| tfl::SPEED_UP_LOOPS.with(speeding_up)));
+    pipeline.extend(adds_ops.then(|| tfl::SPEED_UP_SOFTMAX.step()));
     pipeline.extend(portable_requantization(plan, quantization));
     if plan.options.selection.signatures.is_empty() && repeats_default_signature(source) {
         pipeline.add(&[&KEEP_DEFAULT_SIGNATURE]);

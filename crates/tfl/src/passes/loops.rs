@@ -162,6 +162,20 @@ impl Scan {
     }
 }
 
+fn steps_in_turn(steps: i64) -> Option<i64> {
+    (2..=MAX_STEPS_IN_TURN).rev().find(|count| steps >= MIN_STEPS && steps % count == 0)
+}
+
+/// Whether the loop `op` can take several steps in a turn, and then copies no more than the weights that a step reads.
+pub(super) fn is_short(ir: &Rewriter, op: Op) -> bool {
+    let Ok(scan) = Scan::of(ir, op) else { return false };
+    let size =
+        |op: Op, operand: usize| ir.shape(ir.operand(op, operand)).map_or(0.0, |shape| count(shape) as f64);
+    let layers = ir.ops_in(scan.body).filter(|&layer| ir.is(layer, &FULLY_CONNECTED));
+    let copied: f64 = scan.writes.iter().map(|&(_, write)| size(write, 0)).sum();
+    steps_in_turn(scan.steps).is_some() && copied <= layers.map(|layer| size(layer, 1)).sum()
+}
+
 /// A sequence with the rows of `count` steps as one.
 fn in_blocks(ir: &mut Rewriter, sequence: Value, count: i64) -> Match<Value> {
     let shape = ir.shape(sequence)?;
@@ -172,8 +186,7 @@ fn in_blocks(ir: &mut Rewriter, sequence: Value, count: i64) -> Match<Value> {
 /// long as the step. So the counter comes to count blocks of rows, and the body gets a copy of the step for each row.
 fn take_several_steps(ir: &mut Rewriter, op: Op) -> Match {
     let Scan { body, steps, test, counter, reads, writes } = Scan::of(ir, op)?;
-    let count = (2..=MAX_STEPS_IN_TURN).rev().find(|count| steps >= MIN_STEPS && steps % count == 0);
-    let count = count.or_miss("its steps are few, or do not divide into blocks")?;
+    let count = steps_in_turn(steps).or_miss("its steps are few, or do not divide into blocks")?;
     let (end, step_ops) = (ir.terminator(body).or_skip()?, ir.ops_in(body).collect::<Vec<_>>());
     let (arguments, yielded) = (ir.arguments(body).to_vec(), ir.yielded(body).to_vec());
 

@@ -2,17 +2,24 @@
 
 use litesmith_ir::def::Effect;
 use litesmith_ir::rewrite::Driver;
-use litesmith_ir::{Attr, Block, Dim, Facts, Origin, Pass};
+use litesmith_ir::{Attr, Block, Config, Dim, Facts, Module, Origin, Pass, Result, Session};
 
+use super::loops::is_short;
 use super::support::*;
 
-pub static FUSE_LSTM: Pass = Pass {
+pub static FUSE_LSTM: Pass<FuseLstm> = Pass {
     rewrites: &[rewrites![fuse_lstm_loop: [WHILE]]],
-    ..Pass::new(
-        "Turn loops that compute an LSTM from a state of zeros into one op",
-        |module, config, session| Driver::new(config.rewrites).without_folding().run(module, session),
-    )
+    ..Pass::new("Turn loops that compute an LSTM from a state of zeros into one op", run)
 };
+
+#[derive(Clone, Default)]
+pub struct FuseLstm {
+    /// Leaves the loops that XNNPACK runs faster than the fused op, once they take several steps in each turn.
+    pub spares_short_loops: bool,
+}
+
+/// On a loop, while the pass runs.
+const SPARED: &str = "litesmith.spared";
 
 /// On a loop: the least and the greatest output of any step, from calibration. The ops that replace it take this over.
 pub const OUTPUT_RANGE: &str = "litesmith.output_range";
@@ -45,6 +52,15 @@ struct Weights {
     biases: Vec<Value>,
 }
 
+fn run(module: &mut Module, config: &Config<FuseLstm>, session: &mut Session) -> Result<()> {
+    let mut spared = if config.spares_short_loops { module.all_ops() } else { Vec::new() };
+    spared.retain(|&op| module.is(op, &WHILE) && is_short(&Rewriter::before(module, op), op));
+    spared.iter().for_each(|&op| module.set_attr(op, SPARED, Attr::Unit));
+    Driver::new(config.rewrites).without_folding().run(module, session)?;
+    spared.iter().for_each(|&op| _ = module.attrs_mut(op).remove(SPARED));
+    Ok(())
+}
+
 fn find_cell(ir: &Rewriter, op: Op) -> Match<(Loop, Cell)> {
     let looping = Loop { op, condition: ir.entry(op, 0).or_skip()?, body: ir.entry(op, 1).or_skip()? };
     expect(ir.yielded(looping.body).len() == ir.operands(op).len() && ir.effect(op) == Effect::Pure)?;
@@ -60,6 +76,7 @@ pub fn lstm_step_output(ir: &Rewriter, op: Op) -> Option<Value> {
 
 fn fuse_lstm_loop(ir: &mut Rewriter, op: Op) -> Match {
     let (looping, cell) = find_cell(ir, op)?;
+    require(ir.attrs(op).get(SPARED).is_none(), "so short a loop is faster than the fused op")?;
     let weights = looping.weights(ir, &cell)?;
     let starts_at_zero = |index: usize| is_zeros(ir, ir.operand(op, index));
     require(starts_at_zero(cell.hidden) && starts_at_zero(cell.memory), "its first state is not zero")?;

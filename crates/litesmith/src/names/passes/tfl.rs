@@ -36,7 +36,14 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "Judge float ops as their 8-bit forms, and use only rewrites that quantize well",
             )
             .into(),
-        Row::new("tfl-fuse-lstm-loops", &tfl::FUSE_LSTM).into(),
+        Row::new("tfl-fuse-lstm-loops", &tfl::FUSE_LSTM)
+            .option(
+                "spares-short-loops",
+                |own| &mut own.spares_short_loops,
+                "Leave the loops that are faster unrolled",
+            )
+            .into(),
+        Row::new("tfl-speed-up-softmax", &tfl::SPEED_UP_SOFTMAX).into(),
         Row::new("tfl-speed-up-loops", &tfl::SPEED_UP_LOOPS)
             .option("unrolls", |own| &mut own.unrolls, "Take up to five steps in each turn")
             .into(),

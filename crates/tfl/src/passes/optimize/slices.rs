@@ -2,6 +2,7 @@
 
 use litesmith_ops::movement::{SliceAxis, StridedSlice};
 
+use crate::is_as_in_version_1;
 use crate::passes::support::*;
 
 pub static IDLE: &[Rewrite] = rewrites![
@@ -12,6 +13,7 @@ pub static REWRITES: &[Rewrite] = rewrites![
     strided_slice_as_slice: [STRIDED_SLICE],
     gather_of_a_run_as_slice: [GATHER, GATHER_ND],
     merge_slices: [SLICE],
+    join_neighbouring_slices: [CONCATENATION],
     drop_scatter_in_order: [SCATTER_ND],
     gather_before_cast: [GATHER],
 ];
@@ -86,6 +88,33 @@ fn merge_slices(ir: &mut Rewriter, op: Op) -> Match {
         starts.iter().zip(offsets).map(|(start, offset)| start.saturating_add(offset)).collect();
     let operands = [source, ir.make_i32s(&starts)?, ir.make_i32s(lengths)?];
     ir.replace_with(op, &SLICE, &operands, attrs![])
+}
+
+/// The source of which `first` and then `second` are all, along `axis`.
+fn halved(ir: &Rewriter, [first, second]: [Value; 2], axis: usize) -> Match<Value> {
+    let ([source, start], [other, middle]) =
+        (operands_of(ir, first, &SLICE)?, operands_of(ir, second, &SLICE)?);
+    let mut whole = ir.shape(first)?.to_vec();
+    expect(source == other && is_static(&whole) && is_static(ir.shape(second)?))?;
+    let mut starts = vec![0; whole.len()];
+    expect(ir.ints(start)? == starts)?;
+    starts[axis] = whole[axis];
+    whole[axis] += ir.shape(second)?[axis];
+    expect(ir.ints(middle)? == starts && ir.shape(source)? == whole)?;
+    expect([first, second].iter().all(|&part| ir.ty(part).element() == ir.ty(source).element()))
+        .map(|()| source)
+}
+
+/// concatenation(x[:n], x[n:], y)  =>  concatenation(x, y), as in YOLO's blocks
+fn join_neighbouring_slices(ir: &mut Rewriter, op: Op) -> Match {
+    expect(!is_as_in_version_1(ir))?;
+    let axis = axis_index(ir.view::<JoinOp>(op)?.axis, ir.shape(ir.result(op))?.len()).or_skip()?;
+    let mut parts = ir.operands(op).to_vec();
+    let whole_at = |index: usize| Some((index, halved(ir, [parts[index - 1], parts[index]], axis).ok()?));
+    let (index, source) = (1..parts.len()).find_map(whole_at).or_skip()?;
+    parts.splice(index - 1..=index, [source]);
+    ir.set_operands(op, &parts);
+    Ok(())
 }
 
 /// The first of the indices in a constant of `shape`, and their number, if each is one more than the last.
