@@ -11,6 +11,7 @@ from pathlib import Path
 import keras_seeds
 import model_metadata as meta
 import numpy as np
+import onnx_models
 import tensorflow as tf
 import test_foreign_files
 import test_tf_ops
@@ -119,6 +120,7 @@ def write_corpus(litesmith, folder):
         "saved_model": [(saved / "saved_model.pb").read_bytes()],
         "checkpoint": [(saved / INDEX).read_bytes() + b"<shard>" + (saved / SHARD).read_bytes()],
         "exported_program": [torch_programs.content("lstm"), *torch_programs.seeds()],
+        "onnx": onnx_models.seeds(),
         "keras": list(keras_seeds.files(companions)),
         "keras_config": list(keras_seeds.configs(companions)),
         "samples": list(keras_seeds.samples(companions)),

@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from guide_files import GESTURES, write_flowers, write_gestures
+from onnx_models import Case, floats
 from PIL import Image
 
 ROOT = Path(__file__).parent.parent
@@ -34,6 +35,25 @@ def frozen_detector():
     return graph.as_graph_def().SerializeToString()
 
 
+def onnx_classifier():
+    (samples,) = np.load(ROOT / "examples/lines/samples.npz").values()
+    image = samples[0].reshape(1, *samples.shape[-3:])
+    weights = floats(4, image.shape[1], 3, 3)
+    return Case("a = Conv(x, w)  y = Relu(a)", image, w=weights).model().SerializeToString()
+
+
+def save_joined_detector(folder):
+    owner = tf.Module()
+    owner.boxes, owner.scores = tf.Variable(floats(3, 3, 1, 4) * 30), tf.Variable(floats(3, 3, 1, 2))
+
+    @tf.function(input_signature=[tf.TensorSpec(IMAGES.shape[1:], name="image")])
+    def detect(image):
+        scores = tf.sigmoid(tf.nn.conv2d(image, owner.scores, 2, "SAME"))
+        return tf.concat([tf.nn.conv2d(image, owner.boxes, 2, "SAME"), scores], -1)
+
+    tf.saved_model.save(owner, str(folder), signatures=detect)
+
+
 def jax_classifier():
     weights = np.random.default_rng(0).standard_normal((144, 16), np.float32)
     return jax.export.export(jax.jit(lambda image: jax.nn.relu(image.reshape(1, -1) @ weights)))(IMAGES[0])
@@ -48,6 +68,8 @@ def stock(litesmith, tmp_path_factory):
     shutil.copytree(ROOT / "examples/lines", folder / "examples/lines")
     subprocess.run([litesmith, "convert", "saved_model", "-o", "model.tflite"], cwd=folder, check=True)
     subprocess.run([litesmith, "opt", "model.tflite", "-o", "model.mlir"], cwd=folder, check=True)
+    (folder / "model.onnx").write_bytes(onnx_classifier())
+    save_joined_detector(folder / "detector")
     (folder / "frozen.pb").write_bytes(frozen_detector())
     exported = jax_classifier()
     (folder / "model.jax").write_bytes(exported.serialize())

@@ -1,4 +1,4 @@
-"""Compiles and quantizes PyTorch, TensorFlow, Keras, JAX and .tflite models to small, fast, checked .tflite files."""
+"""Compiles and quantizes PyTorch, ONNX, TensorFlow, Keras and JAX models to small, fast, checked .tflite files."""
 
 from numpy import float16, float32, int8, int16, uint8
 

@@ -35,9 +35,9 @@ def convert(
 ) -> Conversion:
     """Converts a model, and quantizes it if asked. Without `output`, the result holds the file's bytes.
 
-    A model is a path, bytes, a Keras model, a tf.function, an ExportedProgram, or a PyTorch module or a JAX function
-    with `example_args`. Samples are a path, or any iterable of arrays, tuples or dicts. With `report=True`, the result
-    shows the report in a notebook.
+    A model is a path, bytes, a Keras or ONNX model, a tf.function, an ExportedProgram, or a PyTorch module or a JAX
+    function with `example_args`. Samples are a path, or any iterable of arrays, tuples or dicts. With `report=True`,
+    the result shows the report in a notebook.
     """
     with scratch() as folder:
         saved = _models.save(model, folder / "source", example_args)

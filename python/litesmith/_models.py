@@ -55,12 +55,24 @@ def save(model: Any, place: Path, example_args: Any = None) -> Saved:
         from . import _torch
 
         return _torch.save(model, place, example_args)
+    if packages & {"onnx", "onnx_ml_pb2"}:
+        return save(_serialize_onnx(model), place)
     if hasattr(model, "mlir_module_serialized"):
         return save(model.serialize(), place)
     if callable(model):
         return save(_export_jax(model, example_args), place)
-    kinds = "a path, bytes, a PyTorch module, a Keras model, a tf.function or a JAX function"
+    kinds = "a path, bytes, a PyTorch module, an ONNX model, a Keras model, a tf.function or a JAX function"
     raise UsageError(f"error: a model is {kinds}, not {type(model).__name__}")
+
+
+def _serialize_onnx(model: Any) -> bytes:
+    from google.protobuf.message import EncodeError
+
+    try:
+        return bytes(model.SerializeToString())
+    except (EncodeError, ValueError) as cause:
+        advice = "save it with `onnx.save(model, path, save_as_external_data=True)`, and give the path"
+        raise UsageError(f"error: an ONNX model in memory can have at most 2 GB: {advice}") from cause
 
 
 def _export_jax(function: Any, example_args: tuple[Any, ...] | None) -> bytes:

@@ -90,7 +90,7 @@ impl Shaping {
 #[derive(clap::Args)]
 #[command(after_help = "The flags of tflite_convert, such as --saved_model_dir and --output_file, work too.")]
 pub struct Convert {
-    /// A SavedModel folder, a GraphDef, a .keras, .h5, .pt2 or .tflite file, or StableHLO
+    /// A SavedModel folder, a GraphDef, a .keras, .h5, .onnx, .pt2 or .tflite file, or StableHLO
     model: PathBuf,
     /// The file to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "print_pipeline")]

@@ -69,6 +69,11 @@ fn pytorch_ops() -> String {
     )
 }
 
+fn onnx_ops() -> String {
+    let names: Vec<String> = litesmith_onnx::known_ops().iter().map(|name| format!("`{name}`")).collect();
+    format!("## ONNX\n\nWithin the limits in [ONNX](onnx.md):\n\n{}\n", names.join(", "))
+}
+
 fn builtins() -> String {
     let row = |def: &OpDef| {
         let builtin = Builtin::of(def)?;
@@ -93,10 +98,11 @@ fn builtins() -> String {
 fn ops() -> String {
     format!(
         "# Ops\n\n{ORIGIN}\n\nThe ops that litesmith knows. One may still be refused for its types or attributes; \
-         the error says why.\n\n{}\n{}\n{}\n{}",
+         the error says why.\n\n{}\n{}\n{}\n{}\n{}",
         tensorflow_ops(),
         stablehlo_ops(),
         pytorch_ops(),
+        onnx_ops(),
         builtins()
     )
 }

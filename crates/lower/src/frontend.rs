@@ -84,6 +84,12 @@ pub trait Frontend: Sync {
         Vec::new()
     }
 
+    /// The width at which the file holds the weights of layers with float activations, if those were read as floats.
+    /// The dynamic mode of that width is then the default.
+    fn weight_bits(&self, _module: &Module) -> Option<u32> {
+        None
+    }
+
     /// `None` if the module has no ops of this format that need lowering.
     fn lowering(&self, _module: &Module, _destination: Destination) -> Option<Lowering> {
         None

@@ -102,6 +102,13 @@ pub fn was_trained_for_integers(module: &Module) -> bool {
             "tf.QuantizeAndDequantize",
             "aten.fake_quantize_",
             "torch.ops.quantized_decomposed.",
+            "onnx.QuantizeLinear",
+            "onnx.DequantizeLinear",
+            "onnx.QLinear",
+            "onnx.com.microsoft.QuantizeLinear",
+            "onnx.com.microsoft.DequantizeLinear",
+            "onnx.com.microsoft.QLinear",
+            "onnx.com.microsoft.QGemm",
         ];
         starts.iter().any(|start| name.starts_with(start))
     };

@@ -3,21 +3,12 @@
 //! An op has the name of the function that it calls, such as `aten.add.Tensor`, and an attribute for each argument that
 //! was given. An argument that is computed is an [`Operand`]. `None` is left out, or is a unit inside a list.
 
-use litesmith_ir::def::types::ANY;
-use litesmith_ir::def::{Effect, port, traits};
-use litesmith_ir::{Attr, Dialect, Module, OpDef, attrs, rows};
-use litesmith_ops::Unary;
-
-rows! {
-    /// It outlives the other ops for a moment, so that GELU can be found where a model spells it out.
-    ERF = OpDef::new("torch.erf").takes(&[port("input", ANY)]).gives(&[port("output", ANY)])
-        .traits(traits::ELEMENTWISE)
-        .meaning(|_| Ok(Box::new(Unary::Erf)));
-}
+use litesmith_ir::def::Effect;
+use litesmith_ir::{Attr, Dialect, Module, OpDef, attrs};
 
 pub static ATEN: Dialect = Dialect { is_open: true, ..Dialect::new("aten", &[]) };
 /// Python's operators on sizes, the ops of other libraries, and our own.
-pub static TORCH: Dialect = Dialect { is_open: true, ..Dialect::new("torch", &[ROWS]) };
+pub static TORCH: Dialect = Dialect { is_open: true, ..Dialect::new("torch", &[]) };
 
 /// Gives its first operand with the last one written to a view of it. The other operands and the arguments are those
 /// of the view's op, which is named by [`VIEW`].

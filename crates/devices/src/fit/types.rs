@@ -89,6 +89,11 @@ fn store_widened_weights(ir: &mut Rewriter, op: Op) -> Match {
 fn compute_in_float(ir: &mut Rewriter, op: Op) -> Match {
     let has_state = Builtin::of(ir.def(op)).is_none_or(|builtin| !builtin.states.is_empty());
     expect(ir.op(op).is_quantized() && ir.def(op).meaning.is_some() && !has_state)?;
+    if ir.is(op, &CAST) {
+        let result = ir.ty(ir.result(op)).quantization();
+        let stores_itself = result.is_none_or(|own| own.scales == [1.0] && own.zero_points == [0]);
+        require(stores_itself, "a cast writes its integers whatever they stand for")?;
+    }
     widen_operands(ir, op, |ir, value| widened(ir, value).or_else(|_| dequantize(ir, value)))?;
     let is_narrow = |ty: Type| ty.quantization().is_some();
     let is_unbounded = ir.is(op, &LOG) || ir.is(op, &EXP);

@@ -11,6 +11,7 @@ use litesmith_lower::frontend::Frontend;
 pub(crate) static FRONTENDS: &[&dyn Frontend] = &[
     &tflite::Tflite,
     &litesmith_keras::Keras,
+    &litesmith_onnx::Onnx,
     &tensorflow::TensorFlow,
     &stablehlo::StableHlo,
     &litesmith_torch::PyTorch,

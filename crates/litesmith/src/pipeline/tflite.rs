@@ -11,6 +11,7 @@ use litesmith_tf::saved_model;
 use litesmith_tfl::passes::{self as tfl, FUSE_LSTM, REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
 
 use super::lowering;
+use crate::frontends::FRONTENDS;
 use crate::options::{Mode, Target};
 use crate::plan::{Plan, Quantization};
 use crate::quantize::{CALIBRATE, FUSE_INTEGER_LSTM, Pipeline, REPORT_FLOAT};
@@ -49,7 +50,8 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
         quantizing.steps.insert(position + 1, FUSE_INTEGER_LSTM.with(quantization.recipe.clone()));
     }
     // Ops are traded for speed in XNNPACK. The other frameworks' models keep as few ops as their own converter gives.
-    let adds_ops = plan.runtime.is_none() && source.has_dialect("aten");
+    let adds_ops =
+        plan.runtime.is_none() && ["aten", "onnx"].into_iter().any(|dialect| source.has_dialect(dialect));
     // A GPU has no kernel for a whole LSTM, but runs its steps.
     if quantizing.steps.is_empty() && plan.target != Some(Target::Gpu) {
         pipeline.push(FUSE_LSTM.with(tfl::FuseLstm { spares_short_loops: adds_ops }));
@@ -81,7 +83,7 @@ fn check_has_no_memory_plan(source: &Module, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// The Ethos-U has no floats, so there a float model is quantized unasked.
+/// The Ethos-U has no floats, so there a float model is quantized unasked. So is one whose file has integer weights.
 fn quantization_for(source: &Module, plan: &Plan) -> Result<Quantization> {
     let mut quantization = plan.quantization.clone();
     if !quantization.kernels.has_floats
@@ -93,6 +95,10 @@ fn quantization_for(source: &Module, plan: &Plan) -> Result<Quantization> {
                 .help("add `--calibration samples.npz`"));
         }
         quantization.mode.get_or_insert(Mode::Int8);
+    }
+    let weight_bits = FRONTENDS.iter().find_map(|frontend| frontend.weight_bits(source));
+    if let Some(bits) = weight_bits.filter(|_| !quant::was_trained_for_integers(source)) {
+        quantization.mode.get_or_insert(if bits < 8 { Mode::DynamicInt4 } else { Mode::DynamicInt8 });
     }
     Ok(quantization)
 }

@@ -2,11 +2,12 @@
 
 use litesmith_ir::Attrs;
 use litesmith_ir::rewrite::{Match, require};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::DType;
 use litesmith_tfl::is_as_in_version_1;
 use litesmith_tfl::ops as tfl;
 
 use super::soft_suppression;
+use crate::toolkit::boxes::{exclusive_limit, set_apart};
 use crate::toolkit::term::{Emitter, Size, Term};
 
 pub(super) fn approximate_top_k<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
@@ -14,30 +15,11 @@ pub(super) fn approximate_top_k<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> 
     e.build_all(&tfl::TOPK_V2, &[input.widened(), e.integer(DType::I32, count)], Attrs::new())
 }
 
-/// A box without area overlaps nothing, not even itself, so LiteRT would choose it again and again.
-/// Each is replaced by a unit square of its own, far from any real box. If `all_apart`, every box is.
-fn set_apart<'e>(boxes: Term<'e>, all_apart: Option<Term<'e>>) -> Match<Term<'e>> {
-    const FAR_AWAY: f64 = -8e6;
-    let (e, corner) = (boxes.e, |first| boxes.slice_axis(1, [first, first + 2, 1]));
-    let areas = (corner(2)? - corner(0)?).reduce(&tfl::REDUCE_PROD, &[1])?.with_axis(1)?;
-    let unit = e.constant(Tensor::new(&[4], vec![0f32, 0.0, 1.0, 1.0]));
-    let spare = FAR_AWAY - e.count(boxes.dims()?[0], 0, 2)?.cast(DType::F32) + unit;
-    let is_flat = areas.eq(0.0);
-    let all_apart = all_apart.filter(|all_apart| all_apart.uniform() != Some(0.0));
-    Ok(boxes.unless(all_apart.map_or(is_flat, |all_apart| is_flat | all_apart), spare))
-}
-
-/// LiteRT's kernel, for scores that do not decay. It drops a box whose overlap equals the limit, which
-/// TensorFlow keeps.
+/// LiteRT's kernel, for scores that do not decay.
 fn hard_suppression<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let mut operands = e.all_operands()?;
     let (boxes, limit) = (operands[0], operands[3]);
-    let next_up = match limit.uniform() {
-        Some(limit) => e.number(DType::F32, (limit as f32).next_up().into()),
-        None => (limit.bitcast(DType::I32)? + 1).bitcast(DType::F32)?,
-    };
-    // LiteRT relies on the limit to drop a chosen box when it meets it again, so that cannot pass 1.
-    operands[3] = next_up.min(1.0);
+    operands[3] = exclusive_limit(limit)?;
     let is_as_in_version_1 = e.read(|op| is_as_in_version_1(op.module));
     operands[0] = set_apart(boxes, (!is_as_in_version_1).then(|| limit.ge(1.0)))?;
     if let Some(sigma) = operands.get(SIGMA).filter(|_| is_as_in_version_1) {

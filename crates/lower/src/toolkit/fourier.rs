@@ -31,10 +31,6 @@ pub fn fft<'e>(input: Term<'e>, kind: FftKind, lengths: &[i64]) -> Match<Term<'e
         dims[rank - 1] = Size::Known(lengths[lengths.len() - 1] / 2 + 1);
         return spectrum.reshape(&dims);
     }
-    require(
-        lengths.iter().all(|len| (1..=LONGEST_DENSE_TRANSFORM).contains(len)),
-        "LiteRT has no FFT of this kind and length",
-    )?;
     let mut signal = if input.dtype == DType::C64 { parts(input)?.to_vec() } else { vec![input] };
     let mut axes: Vec<(usize, i64)> = (rank - lengths.len()..rank).zip(lengths.iter().copied()).collect();
     if kind == FftKind::Real {
@@ -43,20 +39,21 @@ pub fn fft<'e>(input: Term<'e>, kind: FftKind, lengths: &[i64]) -> Match<Term<'e
     for (axis, len) in axes {
         let is_inverse = matches!(kind, FftKind::Inverse | FftKind::InverseReal);
         let is_halved = axis == rank - 1 && matches!(kind, FftKind::Real | FftKind::InverseReal);
-        signal = transform(&signal, axis, len as usize, is_inverse, is_halved)?;
+        signal = dense_transform(&signal, axis, len, is_inverse, is_halved)?;
     }
     if kind == FftKind::InverseReal { Ok(signal[0]) } else { from_parts(signal[0], signal[1]) }
 }
 
 /// The discrete Fourier transform along one axis of a real part and, if there is one, an imaginary part.
-fn transform<'e>(
+pub fn dense_transform<'e>(
     signal: &[Term<'e>],
     axis: usize,
-    len: usize,
+    len: i64,
     is_inverse: bool,
     is_halved: bool,
 ) -> Match<Vec<Term<'e>>> {
-    let (e, rank) = (signal[0].e, signal[0].rank()?);
+    require((1..=LONGEST_DENSE_TRANSFORM).contains(&len), "LiteRT has no FFT of this kind and length")?;
+    let (e, rank, len) = (signal[0].e, signal[0].rank()?, len as usize);
     let frequencies = if is_halved { len / 2 + 1 } else { len };
     let (inputs, outputs) = if is_inverse { (frequencies, len) } else { (len, frequencies) };
     // A half spectrum stands for its mirror image too.

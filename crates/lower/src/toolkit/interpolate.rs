@@ -145,11 +145,11 @@ impl Sampling {
 
 impl Filter {
     /// The distance from which the weight is zero.
-    fn reach(self) -> f64 {
+    pub fn reach(self) -> f64 {
         if let Self::Cubic(_) = self { 2.0 } else { 1.0 }
     }
 
-    fn weight(self, distance: f64) -> f64 {
+    pub fn weight(self, distance: f64) -> f64 {
         let x = distance.abs();
         match self {
             _ if x >= self.reach() => 0.0,

@@ -2,9 +2,11 @@
 
 pub mod activation;
 pub mod attention;
+pub mod boxes;
 pub mod conv;
 pub mod dot;
 pub mod einsum;
+pub mod erf;
 pub mod fourier;
 pub mod general_conv;
 pub mod general_pool;

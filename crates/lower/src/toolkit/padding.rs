@@ -27,6 +27,9 @@ pub fn pad<'e>(x: Term<'e>, amounts: &[[Size<'e>; 2]], border: Border<'e>) -> Ma
     let inward: Vec<_> = amounts.iter().map(|pair| pair.map(|amount| (zero - amount).max(zero))).collect();
     match border {
         Border::Constant(filler) => crop(x.surround(&outward, filler)?, &inward),
+        Border::Reflect if reflects_twice(x, &outward)? => {
+            crop(by_positions(x, &outward, mirrored)?, &inward)
+        }
         Border::Reflect => crop(reflect(x, &outward)?, &inward),
         Border::Edge => crop(by_positions(x, &outward, |at, len| at.max(0).min(len - 1))?, &inward),
         Border::Wrap => by_positions(crop(x, &inward)?, &outward, Term::floor_mod),
@@ -39,6 +42,18 @@ fn changed_axes<'a, 'e>(amounts: &'a [[Size<'e>; 2]]) -> impl Iterator<Item = (u
 
 fn crop<'e>(x: Term<'e>, amounts: &[[Size<'e>; 2]]) -> Match<Term<'e>> {
     changed_axes(amounts).try_fold(x, |x, (axis, [low, high])| part(x, axis, low, x.dim(axis)? - low - high))
+}
+
+/// Whether an amount is known to pass the whole mirror image, which is more than the kernel pads with.
+fn reflects_twice(x: Term, amounts: &[[Size; 2]]) -> Match<bool> {
+    let passes =
+        |(&len, pair): (&i64, &[Size; 2])| len > 0 && pair.iter().any(|amount| amount.declared() >= len);
+    Ok(x.shape()?.iter().zip(amounts).any(passes))
+}
+
+fn mirrored<'e>(at: Term<'e>, len: Term<'e>) -> Term<'e> {
+    let last = len - 1;
+    last - (at.floor_mod((last * 2).max(1)) - last).abs()
 }
 
 fn reflect<'e>(x: Term<'e>, amounts: &[[Size<'e>; 2]]) -> Match<Term<'e>> {

@@ -1,5 +1,7 @@
 //! Values that LiteRT mixes up unless each is a tensor of its own.
 
+use litesmith_ir::Place;
+use litesmith_ir::dialects::func::RETURN;
 use litesmith_ir::rewrite::Driver;
 use litesmith_ir::{Origin, Pass, ValueMap};
 
@@ -9,6 +11,7 @@ use super::support::*;
 pub static COPY_ALIASED_RESULTS: Pass = Pass {
     rewrites: &[
         rewrites![copy_aliased_result: [YIELD], copy_overwritten_view: [], widen_returned_constant: [DEQUANTIZE]],
+        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE]],
     ],
     ..Pass::new(
         "Copy what a loop moves, what a branch gives twice, and what an op would overwrite too early",
@@ -58,6 +61,20 @@ fn widen_returned_constant(ir: &mut Rewriter, op: Op) -> Match {
     let real = ir.ty(stored).quantization().or_skip()?.dequantize(data)?;
     let real = ir.make_constant(real);
     ir.replace(op, real)
+}
+
+/// These kernels allocate a result whose size they compute. LiteRT's Python API takes such a tensor for a broken one if it
+/// is empty, as where a detector finds nothing. It reads the result of a transpose, which is planned once the size is known.
+fn copy_result_that_may_be_empty(ir: &mut Rewriter, op: Op) -> Match {
+    let result = ir.result(op);
+    let (ty, end) = (ir.ty(result), ir.users(result).find(|&user| ir.is(user, &RETURN)).or_skip()?);
+    let has_computed_size = !ir.is(op, &SLICE) || ir.constant(ir.operand(op, 2)).is_none();
+    expect(has_computed_size && ir.shape(result)?.contains(&DYNAMIC))?;
+    ir.place = Place::After(op);
+    let same_order = ir.make_i32s(&Vec::from_iter(0..ir.shape(result)?.len() as i64))?;
+    let copy = ir.build_as(&TRANSPOSE, &[result, same_order], Attrs::new(), ty)?;
+    ir.replace_uses_if(result, copy, |_, used| used.op == end);
+    Ok(())
 }
 
 /// These leave their result in their operand's memory.

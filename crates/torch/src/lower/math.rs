@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use litesmith_ir::rewrite::{Match, expect};
+use litesmith_lower::toolkit::erf::erf;
 use litesmith_lower::toolkit::scalar::{self, from_parts, parts};
 use litesmith_lower::toolkit::term::Term;
 use litesmith_ops::{BinaryFn, Unary};
@@ -11,7 +12,6 @@ use litesmith_tfl::ops as tfl;
 
 use super::call::{Call, computing};
 use super::table::{Row, one};
-use crate::dialect::ERF;
 
 pub static ROWS: &[Row] = &[
     one(&["abs", "absolute"], |c| scalar::unary(Unary::Abs, c.x()?)),
@@ -55,7 +55,7 @@ pub static ROWS: &[Row] = &[
     }),
     one(&["deg2rad"], |c| Ok(c.input()? * (PI / 180.0))),
     one(&["rad2deg"], |c| Ok(c.input()? * (180.0 / PI))),
-    one(&["erf", "special_erf"], |c| Ok(c.input()?.unary(&ERF))),
+    one(&["erf", "special_erf"], |c| erf(c.input()?)),
     one(&["erfc", "special_erfc"], |c| apply(c, Unary::Erfc)),
     one(&["erfinv", "special_erfinv"], |c| apply(c, Unary::ErfInv)),
     one(&["special_ndtr"], |c| Ok(scalar::unary(Unary::Erfc, c.input()? * -FRAC_1_SQRT_2)? * 0.5)),

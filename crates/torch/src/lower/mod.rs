@@ -26,21 +26,17 @@ mod slicing;
 mod table;
 mod writes;
 
-use litesmith_ir::rewrite::{Driver, Match, Miss, Rewrite, Rewriter};
+use litesmith_ir::rewrite::{Match, Miss, Rewriter};
 use litesmith_ir::{Attr, Config, Diagnostic, Error, Module, Op, OpRef, Pass, Result, Session};
-use litesmith_lower::toolkit::scalar;
-use litesmith_lower::toolkit::term::{self, Emitter, Term, lowerings};
-use litesmith_ops::Unary;
-use litesmith_tfl::passes::GELU_REWRITES;
+use litesmith_lower::toolkit::erf;
+use litesmith_lower::toolkit::term::{self, Emitter};
 
 use self::call::Call;
 pub use self::table::known_ops;
-use crate::dialect::{self, ERF, SOURCE, WRITTEN_INPUTS, function_of};
+use crate::dialect::{self, SOURCE, WRITTEN_INPUTS, function_of};
 
-pub static LEGALIZE_ATEN: Pass<LegalizeAten> = Pass {
-    rewrites: &[GELU_REWRITES, ERROR_FUNCTION],
-    ..Pass::new("Lower PyTorch's ATen ops to tfl", legalize)
-};
+pub static LEGALIZE_ATEN: Pass<LegalizeAten> =
+    Pass { rewrites: erf::REWRITES, ..Pass::new("Lower PyTorch's ATen ops to tfl", legalize) };
 
 #[derive(Clone, Default)]
 pub struct LegalizeAten {
@@ -48,16 +44,10 @@ pub struct LegalizeAten {
     pub strict: bool,
 }
 
-static ERROR_FUNCTION: &[Rewrite] = lowerings![expand_torch_erf = error_function: [ERF]];
-
 /// The reasons that have a way out of their own.
 const TRAINING_MODE: &str = "the model was exported in training mode";
 const UNKNOWN_SIZES: &str = "must be known";
 const FAILED_CHECK: &str = "the sizes of the inputs fail a check that the program makes";
-
-fn error_function<'e>(e: &'e Emitter<'e>) -> Match<Term<'e>> {
-    scalar::unary(Unary::Erf, e.operands::<1>()?[0])
-}
 
 fn legalize(module: &mut Module, config: &Config<LegalizeAten>, session: &mut Session) -> Result<()> {
     quantized::pair_conversions(module);
@@ -65,7 +55,7 @@ fn legalize(module: &mut Module, config: &Config<LegalizeAten>, session: &mut Se
     // In order, so that each op sees the constants and the sizes that those before it have settled.
     let mut misses = Vec::new();
     for op in module.all_ops() {
-        if dialect::is_own(module.def(op)) && !module.is(op, &ERF) {
+        if dialect::is_own(module.def(op)) {
             misses.extend(attempt(module, op).err().map(|miss| (op, miss)));
         }
     }
@@ -75,10 +65,7 @@ fn legalize(module: &mut Module, config: &Config<LegalizeAten>, session: &mut Se
         Error::collect(misses.into_iter().map(|(op, miss)| refusal(module.op(op), miss)))?;
         session.remarks.extend(written_inputs(module));
     }
-    if module.all_ops().into_iter().any(|op| module.is(op, &ERF)) {
-        Driver::new(&[GELU_REWRITES]).run(module, session)?;
-        Driver::new(&[ERROR_FUNCTION]).run(module, session)?;
-    }
+    erf::resolve(module, session)?;
     module.functions().into_iter().for_each(|function| module.sync_function_type(function));
     Ok(())
 }

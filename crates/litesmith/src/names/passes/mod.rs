@@ -1,6 +1,7 @@
 //! The name of each pass and of each of its options. Where TensorFlow's compiler has the pass, they are its names.
 
 mod general;
+mod onnx;
 mod quantize;
 mod serving;
 mod stablehlo;
@@ -19,6 +20,7 @@ pub(crate) static PASSES: LazyLock<Vec<NamedPass>> = LazyLock::new(|| {
         tensorflow::all(),
         stablehlo::all(),
         torch::all(),
+        onnx::all(),
         tfl::all(),
         quantize::all(),
         serving::all(),

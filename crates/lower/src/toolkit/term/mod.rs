@@ -5,6 +5,7 @@
 mod arithmetic;
 mod axes;
 mod movement;
+mod region;
 mod size;
 
 use std::cell::RefCell;
@@ -106,6 +107,11 @@ impl<'e> Emitter<'e> {
 
     pub fn check(&self) -> Match {
         self.miss.borrow().as_ref().map_or(Ok(()), |miss| Err(Miss(miss.0.clone())))
+    }
+
+    /// The miss that is kept, so that building can go on after it.
+    pub fn take_miss(&self) -> Option<Miss> {
+        self.miss.take()
     }
 
     /// Replaces the op that is being lowered by `results`, converted to the types that it declares.
