@@ -99,6 +99,20 @@ def test_sizes_with_one_name_are_fixed_together(command, convert):
     assert "axis 1 of `x` is 5 and axis 1 of `mask` is 4" in said
 
 
+def test_a_target_gets_the_sizes_that_follow_from_a_name(convert):
+    names = {"x": ["batch", "length"], "other": ["batch", "length"]}
+    case = Case("y = Add(x, other)", {"x": TOKENS, "other": TOKENS}, names=names)
+    converted = convert(case.model(), "--input-shape", "x=2,5,8", "--target", "micro")
+    assert_answers(converted(TOKENS, TOKENS), [2 * TOKENS])
+
+
+@pytest.mark.parametrize("name", ["loops", "convolutions"])
+def test_a_model_converts_from_its_mlir_text(command, convert, tmp_path, name):
+    model, fed = CASES[name].model(), CASES[name].fed
+    command(model, "opt", "-o", "model.mlir")
+    assert_answers(convert((tmp_path / "model.mlir").read_bytes())(*fed.values()), answers(model, fed))
+
+
 def test_both_sides_of_an_image_may_have_one_name(convert):
     model = Case("y = Shape(x)", IMAGE, names={"x": [None, None, "side", "side"]}).model()
     assert convert(model)(IMAGE)[0].tolist() == list(IMAGE.shape)

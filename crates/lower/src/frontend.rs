@@ -42,6 +42,8 @@ pub struct Destination {
 /// StableHLO, so each phase runs for all of them before the next begins.
 #[derive(Default)]
 pub struct Lowering {
+    /// Fixes the sizes of inputs that follow from those that the user has set. It comes before a target asks for them.
+    pub sizing: Pipeline,
     /// Needs calls as they were read, and may bare the ops of a format that comes later in the list.
     pub unwrapping: Pipeline,
     /// Leaves one function for each signature, with its weights as constants.

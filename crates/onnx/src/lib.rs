@@ -46,9 +46,9 @@ impl Frontend for Onnx {
     }
 
     fn lowering(&self, module: &Module, _: Destination) -> Option<Lowering> {
-        let mut to_tfl = strict_lowering();
+        let (sizing, mut to_tfl) = (Pipeline::of(&[&MATCH_NAMED_SIZES]), strict_lowering());
         to_tfl.add(&[&NARROW_INDICES]);
-        module.has_dialect(dialect::ONNX.name).then_some(Lowering { to_tfl, ..Lowering::default() })
+        module.has_dialect(dialect::ONNX.name).then_some(Lowering { sizing, to_tfl, ..Lowering::default() })
     }
 
     fn evaluation(&self, module: &Module) -> Evaluation {

@@ -62,6 +62,7 @@ impl Frontend for TensorFlow {
         flattening.extend(is_for_tpu.then(|| WIDEN_BF16.step()));
         flattening.extend(passes::flattening().steps);
         Some(Lowering {
+            sizing: Pipeline::default(),
             unwrapping,
             flattening,
             to_tfl: lower::lowering(allows_custom_ops),

@@ -6,6 +6,11 @@ use litesmith_lower::frontend::{Destination, Lowering};
 
 use crate::frontends::FRONTENDS;
 
+pub(super) fn sizing(source: &Module, destination: Destination) -> impl Iterator<Item = Step> {
+    let lowerings = FRONTENDS.iter().filter_map(move |frontend| frontend.lowering(source, destination));
+    lowerings.flat_map(|lowering| lowering.sizing.steps)
+}
+
 /// `widening` takes half floats to float32, as early as the front ends allow.
 pub(super) fn build(source: &Module, destination: Destination, mut widening: Option<Step>) -> Pipeline {
     let lowerings: Vec<_> =

@@ -26,7 +26,9 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
 
     let mut pipeline = Pipeline::default();
     pipeline.extend(set_shapes);
-    pipeline.extend(plan.target.map(|_| FIX_BATCH.step()));
+    if plan.target.is_some() {
+        pipeline.extend(lowering::sizing(source, destination).chain([FIX_BATCH.step()]));
+    }
     pipeline.add(&[&MERGE_SIGNATURES]);
     pipeline.extend(lowering::build(source, destination, widening(source, plan, quantization)).steps);
     pipeline.extend(plan.options.channels_last.then(|| CHANNELS_LAST.step()));

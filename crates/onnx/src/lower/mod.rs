@@ -34,6 +34,14 @@ fn legalize(module: &mut Module, config: &Config<LegalizeOnnx>, session: &mut Se
         let lowered = walk.function(&Emitter::new(module, end));
         if let Some(results) = lowered {
             module.set_operands(end, &results);
+            // Nodes that were read from MLIR text are not known to be free of effects.
+            let nodes =
+                module.block_of(end).map(|body| Vec::from_iter(module.ops_in(body))).unwrap_or_default();
+            for op in nodes.into_iter().rev() {
+                if operator_of(module.def(op)).is_some() {
+                    module.erase(op);
+                }
+            }
         } else {
             for op in module.ops_created_since(first_new).rev() {
                 if !module.is_erased(op) {

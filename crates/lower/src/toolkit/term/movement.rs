@@ -1,6 +1,6 @@
 //! Moving elements. An operation that would change nothing emits nothing.
 
-use litesmith_ir::rewrite::{Match, OrMiss};
+use litesmith_ir::rewrite::{Match, OrMiss, require};
 use litesmith_ir::{Attrs, DYNAMIC, OpDef, Type, attrs};
 use litesmith_ops::movement::data::checked_permutation;
 use litesmith_ops::movement::data::pick;
@@ -282,6 +282,7 @@ impl<'e> Term<'e> {
     /// `indices`, which must be inside, take the place of `axis`. The first `batch` axes of both go in step.
     pub fn gather(self, axis: usize, indices: Self, batch: usize) -> Match<Self> {
         let (shape, attrs) = (self.shape()?, attrs!["axis" => axis as i32, "batch_dims" => batch as i32]);
+        require(axis < shape.len() && batch <= indices.rank()?, "a tensor has too few axes")?;
         let result = [&shape[..axis], &indices.shape()?[batch..], &shape[axis + 1..]].concat();
         self.moved(&tfl::GATHER, &[indices.cast(DType::I32)], attrs, &result)
     }
