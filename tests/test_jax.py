@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from conversions import invoke_by_position
 
 ARRAYS = np.load(Path(__file__).parent / "fixtures" / "jax.npz")
 CASES = [name.removesuffix("/model") for name in ARRAYS if name.endswith("/model")]
@@ -31,15 +32,7 @@ def converted(litesmith, source, *flags):
 
 
 def invoke(model, inputs):
-    interpreter = Interpreter(str(model))
-    for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
-        if tuple(detail["shape"]) != value.shape:
-            interpreter.resize_tensor_input(detail["index"], value.shape, strict=True)
-    interpreter.allocate_tensors()
-    for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(detail["index"], value)
-    interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+    return invoke_by_position(Interpreter(str(model)), inputs)
 
 
 def op_counts(model):

@@ -6,10 +6,10 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+from conversions import Converted, assert_answers, decibels, run_command
 from onnx.reference import ReferenceEvaluator
 from onnx_models import CASES, DENSE, IMAGE, NETWORK, TOKENS, Case, answers, floats, ints, levels
 from onnxruntime import quantization
-from test_torch import Converted, assert_answers, decibels
 
 
 @pytest.fixture
@@ -20,12 +20,7 @@ def command(litesmith, tmp_path):
         if model is not None:
             (tmp_path / "model.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         (tmp_path / "model.tflite").unlink(missing_ok=True)
-        output = ["-o", "model.tflite"] if verb == "convert" and "-o" not in flags else []
-        words = [litesmith, verb, "model.onnx", *output, *flags]
-        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=60)
-        assert done.returncode == status, done.stderr
-        assert status == 0 or not (tmp_path / "model.tflite").exists()
-        return done.stdout + done.stderr
+        return run_command(litesmith, tmp_path / "model.onnx", verb, *flags, status=status)
 
     return run
 

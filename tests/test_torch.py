@@ -4,11 +4,10 @@ import json
 import random
 import subprocess
 import zipfile
-from collections import Counter
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from conversions import Converted, assert_answers, decibels, run_command
 from torch_programs import CASES, archive_of, calls, content, damaged, edited, members, single_calls
 
 GRAPH, WEIGHTS = "models/model.json", "data/weights/model_weights_config.json"
@@ -21,13 +20,7 @@ def command(litesmith, tmp_path):
 
     def run(case, verb, *flags, status=0):
         (tmp_path / "model.pt2").write_bytes(case if isinstance(case, bytes) else content(case))
-        output = ["-o", "model.tflite"] if verb == "convert" else []
-        done = subprocess.run(
-            [litesmith, verb, "model.pt2", *output, *flags], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == status, done.stderr
-        assert status == 0 or not (tmp_path / "model.tflite").exists()
-        return done.stdout + done.stderr
+        return run_command(litesmith, tmp_path / "model.pt2", verb, *flags, status=status)
 
     return run
 
@@ -39,37 +32,6 @@ def convert(command, tmp_path):
         return Converted(tmp_path / "model.tflite")
 
     return run
-
-
-class Converted:
-    def __init__(self, path):
-        self.interpreter = Interpreter(model_content=path.read_bytes())
-        plain = Interpreter(model_content=path.read_bytes(), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
-        self.ops = Counter(op["op_name"] for op in plain._get_ops_details())
-        self.types = {tensor["dtype"] for tensor in plain.get_tensor_details()}
-
-    def __call__(self, *inputs):
-        interpreter = self.interpreter
-        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
-            if tuple(detail["shape"]) != value.shape:
-                interpreter.resize_tensor_input(detail["index"], value.shape, strict=True)
-        interpreter.allocate_tensors()
-        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
-            interpreter.set_tensor(detail["index"], value)
-        interpreter.invoke()
-        return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
-
-
-def assert_answers(outputs, answers):
-    for index, (actual, expected) in enumerate(zip(outputs, answers, strict=True)):
-        if expected.dtype.kind == "f":
-            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True, err_msg=f"output {index}")
-        else:
-            np.testing.assert_array_equal(actual, expected, strict=True, err_msg=f"output {index}")
-
-
-def decibels(actual, expected):
-    return 10 * np.log10(np.sum(expected**2) / (np.sum((actual - expected) ** 2) + 1e-20))
 
 
 def nhwc(image):

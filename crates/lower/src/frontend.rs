@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use litesmith_ir::{Dialect, Error, Module, Pipeline, Registry, Result};
+use litesmith_ir::{Dialect, Endpoint, Error, Module, Op, Pipeline, Registry, Result, Signature, Type};
 use litesmith_tensor::Blob;
 
 /// A file or a folder that may be a model.
@@ -100,4 +100,17 @@ pub trait Frontend: Sync {
     fn evaluation(&self, _module: &Module) -> Evaluation {
         Evaluation::default()
     }
+}
+
+/// Names the inputs and the outputs of a model's only function. Its key is a SavedModel's, which apps are used to.
+pub fn write_signature(module: &mut Module, function: Op, inputs: Vec<String>, outputs: Vec<String>) {
+    let (input_types, output_types) = module.function_type(function);
+    let endpoints = |names: Vec<String>, types: &[Type]| {
+        let endpoint =
+            |(name, &ty): (String, &Type)| Endpoint { key: Some(name.clone()), tensor: Some(name), ty };
+        names.into_iter().zip(types).map(endpoint).collect()
+    };
+    let (inputs, outputs) = (endpoints(inputs, input_types), endpoints(outputs, output_types));
+    Signature { function, key: Some("serving_default".into()), aliases: Vec::new(), inputs, outputs }
+        .write(module);
 }

@@ -4,15 +4,12 @@ mod blockers;
 mod ends;
 mod walk;
 
-use litesmith_ir::{Endpoint, Module, Result, Signature, Type};
-use litesmith_lower::frontend::Part;
+use litesmith_ir::{Module, Result, Type};
+use litesmith_lower::frontend::{Part, write_signature};
 use litesmith_lower::toolkit::term::Emitter;
 
 use self::ends::Ends;
 use crate::model::Model;
-
-/// As in a SavedModel, so that an app finds the signature under the key that it is used to.
-const SIGNATURE: &str = "serving_default";
 
 pub fn module(model: &Model, part: &mut Part) -> Result<Module> {
     let graph = blockers::root_graph(model)?;
@@ -31,10 +28,7 @@ pub fn module(model: &Model, part: &mut Part) -> Result<Module> {
     module.erase_dead_ops(function);
     module.sync_function_type(function);
 
-    let endpoint = |name: &String, ty| Endpoint { key: Some(name.clone()), tensor: Some(name.clone()), ty };
-    let inputs = ends.inputs.iter().zip(types).map(|(input, ty)| endpoint(&input.name, ty)).collect();
-    let outputs = outputs.iter().map(|(name, value)| endpoint(name, module.ty(*value))).collect();
-    Signature { function, key: Some(SIGNATURE.into()), aliases: Vec::new(), inputs, outputs }
-        .write(&mut module);
+    let inputs = ends.inputs.iter().map(|input| input.name.clone()).collect();
+    write_signature(&mut module, function, inputs, outputs.into_iter().map(|(name, _)| name).collect());
     Ok(module)
 }

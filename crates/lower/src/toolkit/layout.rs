@@ -1,9 +1,9 @@
 //! Where a tensor has its channels. LiteRT's kernels have them last.
 
-use litesmith_ir::rewrite::Match;
+use litesmith_ir::rewrite::{Match, require};
 use litesmith_ops::movement::data::inverse;
 
-use super::term::Term;
+use super::term::{Size, Term, sizes};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Channels {
@@ -31,4 +31,15 @@ impl Channels {
 /// Something for each spatial axis, with `outer` for the batch and the channels.
 pub fn around<T: Copy>(spatial: impl Iterator<Item = T>, outer: T) -> Vec<T> {
     [outer].into_iter().chain(spatial).chain([outer]).collect()
+}
+
+/// Takes the channels, which lie in `groups` runs, from each run in turn.
+pub fn shuffle_channels(x: Term, axis: usize, groups: i64) -> Match<Term> {
+    let channels = x.len(axis)?;
+    require(groups > 0 && channels % groups == 0, "its channels do not divide into its groups")?;
+    if groups == 1 || groups == channels {
+        return Ok(x);
+    }
+    let runs = x.e.count(Size::Known(channels), 0, 1)?.reshape(&sizes(&[groups, channels / groups]))?;
+    x.gather(axis, runs.transpose(&[1, 0])?.flatten()?, 0)
 }

@@ -6,10 +6,8 @@ mod dynamic_layers;
 mod graph;
 mod order;
 
-use litesmith_ir::{
-    Attr, Attrs, DYNAMIC, Endpoint, Location, Module, Result, Signature, Type, Value, ensure, error,
-};
-use litesmith_lower::frontend::Part;
+use litesmith_ir::{Attr, Attrs, DYNAMIC, Location, Module, Result, Type, Value, ensure, error};
+use litesmith_lower::frontend::{Part, write_signature};
 use litesmith_tensor::check_rank;
 use rustc_hash::FxHashSet;
 
@@ -18,7 +16,6 @@ use crate::dialect::{SIZE_NAMES, unknown_type};
 use crate::file::proto::{Graph, Model, TensorType, ValueInfo};
 use crate::file::{Weights, element_type};
 
-const SIGNATURE: &str = "serving_default";
 /// What exporters write for a size that they know nothing of.
 const NAMELESS_SIZES: [&str; 5] = ["", "?", "-1", "None", "dynamic"];
 
@@ -63,10 +60,8 @@ pub fn import(model: &Model, weights: &mut Weights, part: &mut Part) -> Result<M
     dynamic_layers::restore_weights(&mut module);
     module.sync_function_type(function);
 
-    let (input_types, output_types) = module.function_type(function);
-    let (inputs, outputs) = (endpoints(inputs, input_types), endpoints(outputs, output_types));
-    Signature { function, key: Some(SIGNATURE.into()), aliases: Vec::new(), inputs, outputs }
-        .write(&mut module);
+    let names = |ends: Vec<End>| ends.into_iter().map(|(name, _)| name).collect();
+    write_signature(&mut module, function, names(inputs), names(outputs));
     Ok(module)
 }
 
@@ -121,10 +116,4 @@ fn size_names(inputs: &[&ValueInfo]) -> Attrs {
         Some((input.name.clone(), Attr::array(dims.iter().map(|dim| name_of(&dim.name)))))
     };
     inputs.iter().filter_map(names).collect()
-}
-
-fn endpoints(ends: Vec<End>, types: &[Type]) -> Vec<Endpoint> {
-    let endpoint =
-        |((name, _), &ty): (End, &Type)| Endpoint { key: Some(name.clone()), tensor: Some(name), ty };
-    ends.into_iter().zip(types).map(endpoint).collect()
 }

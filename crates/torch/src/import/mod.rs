@@ -7,9 +7,8 @@ mod names;
 mod state;
 mod tensors;
 
-use litesmith_ir::{
-    Attr, Attrs, Endpoint, Error, Location, Module, Op, Result, Signature, Type, Value, error,
-};
+use litesmith_ir::{Attr, Attrs, Error, Location, Module, Op, Result, Type, Value, error};
+use litesmith_lower::frontend::write_signature;
 use litesmith_tensor::DType;
 
 use self::graph::{Importer, Scope};
@@ -17,8 +16,6 @@ use self::state::Weight;
 use crate::dialect::{INPUT_SIZES, SIZE_GUARDS, SIZE_RANGES, WRITTEN_INPUTS};
 use crate::file::Weights;
 use crate::file::schema::{Argument, Graph, InputSpec, OutputSpec, Program, SymInt};
-
-const SIGNATURE: &str = "serving_default";
 
 /// What the caller of a program passes.
 struct Input<'p> {
@@ -139,15 +136,4 @@ fn record_sizes(module: &mut Module, function: Op, inputs: &[Input], program: &P
     module.set_attr(function, INPUT_SIZES, sizes);
     module.set_attr(function, SIZE_RANGES, ranges);
     module.set_attr(function, SIZE_GUARDS, Attr::array(program.guards_code.iter().map(String::as_str)));
-}
-
-fn write_signature(module: &mut Module, function: Op, inputs: Vec<String>, outputs: Vec<String>) {
-    let (input_types, output_types) = module.function_type(function);
-    let endpoints = |names: Vec<String>, types: &[Type]| {
-        let endpoint =
-            |(name, &ty): (String, &Type)| Endpoint { key: Some(name.clone()), tensor: Some(name), ty };
-        names.into_iter().zip(types).map(endpoint).collect()
-    };
-    let (inputs, outputs) = (endpoints(inputs, input_types), endpoints(outputs, output_types));
-    Signature { function, key: Some(SIGNATURE.into()), aliases: Vec::new(), inputs, outputs }.write(module);
 }

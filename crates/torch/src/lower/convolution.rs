@@ -4,7 +4,7 @@ use litesmith_ir::attrs;
 use litesmith_ir::rewrite::{Match, OrMiss, require};
 use litesmith_lower::toolkit::general_conv::Convolution;
 use litesmith_lower::toolkit::indexing::put;
-use litesmith_lower::toolkit::layout::Channels;
+use litesmith_lower::toolkit::layout::{Channels, shuffle_channels};
 use litesmith_lower::toolkit::scatter::Update;
 use litesmith_lower::toolkit::slicing::windows;
 use litesmith_lower::toolkit::term::{Size, Term, product, sizes};
@@ -111,17 +111,6 @@ fn convolve<'e>(c: &Call<'e>, is_transposed: bool) -> Match<Term<'e>> {
         };
         with_bias(c, convolution.emit()?)
     })
-}
-
-/// Takes the channels, which lie in `groups` runs, from each run in turn.
-fn shuffle_channels(x: Term, axis: usize, groups: i64) -> Match<Term> {
-    let channels = x.len(axis)?;
-    require(groups > 0 && channels % groups == 0, "its channels do not divide into its groups")?;
-    if groups == 1 || groups == channels {
-        return Ok(x);
-    }
-    let runs = x.e.count(Size::Known(channels), 0, 1)?.reshape(&sizes(&[groups, channels / groups]))?;
-    x.gather(axis, runs.transpose(&[1, 0])?.flatten()?, 0)
 }
 
 /// Adds the argument `padding` to the last two of four axes, or with a `sign` of -1 takes it off.

@@ -1,7 +1,7 @@
 //! Reading shapes, and giving elements another shape or order.
 
 use litesmith_ir::{DYNAMIC, Dim, attrs};
-use litesmith_lower::toolkit::layout::Channels;
+use litesmith_lower::toolkit::layout::{Channels, shuffle_channels};
 use litesmith_lower::toolkit::slicing::tile;
 use litesmith_lower::toolkit::term::broadcast_dims;
 use litesmith_ops::movement::data::{checked_permutation, other_axes, pick};
@@ -68,7 +68,8 @@ pub static OPERATORS: &[Operator] = &[
     one("DepthToSpace", |n| {
         let (block, is_by_channel) = (n.count("blocksize", None)?, is_ordered_by_channel(n)?);
         on_images(n.x()?, |x| {
-            let by_place = if is_by_channel { swap_groups(x, x.len(3)? / (block * block))? } else { x };
+            let by_place =
+                if is_by_channel { shuffle_channels(x, 3, x.len(3)? / (block * block))? } else { x };
             n.e.build(&tfl::DEPTH_TO_SPACE, &[by_place], attrs!["block_size" => block as i32])
         })
     }),
@@ -76,7 +77,7 @@ pub static OPERATORS: &[Operator] = &[
         let (block, is_by_channel) = (n.count("blocksize", None)?, is_ordered_by_channel(n)?);
         on_images(n.x()?, |x| {
             let by_place = n.e.build(&tfl::SPACE_TO_DEPTH, &[x], attrs!["block_size" => block as i32])?;
-            if is_by_channel { swap_groups(by_place, block * block) } else { Ok(by_place) }
+            if is_by_channel { shuffle_channels(by_place, 3, block * block) } else { Ok(by_place) }
         })
     }),
 ];
@@ -135,12 +136,4 @@ fn is_ordered_by_channel(n: &Node) -> Match<bool> {
 fn on_images<'e>(x: Term<'e>, layer: impl FnOnce(Term<'e>) -> Match<Term<'e>>) -> Match<Term<'e>> {
     dims_of::<4>(x)?;
     Ok(Channels::First.apply(x.widened(), layer)?.cast(x.dtype))
-}
-
-/// Takes the channels of an NHWC image as `groups` rows of a matrix, and transposes that.
-fn swap_groups(x: Term, groups: i64) -> Match<Term> {
-    let channels = x.len(3)?;
-    require(groups > 0 && channels % groups == 0, "its channels do not divide into its blocks")?;
-    let order = x.e.count(Size::Known(channels), 0, 1)?.reshape(&sizes(&[groups, channels / groups]))?;
-    x.gather(3, order.transpose(&[1, 0])?.flatten()?, 0)
 }
