@@ -47,7 +47,7 @@ def test_a_repair_that_harms_unseen_samples_is_skipped(litesmith, tmp_path, last
     plain = case.decibels(convert(litesmith, case.source, "--quantize=dynamic-int4"))
     model, flags = tmp_path / "m.tflite", ["--quantize=dynamic-int4", "--calibration", case.data]
     notes = attempt(litesmith, "convert", case.source, "-o", model, *flags).stderr
-    assert ("skipped error-compensating rounding" in notes) != last_are_alike
+    assert ("rounding the weights to suit the samples" in notes) != last_are_alike
     assert case.decibels(model) > plain + (1 if last_are_alike else -0.1)
 
 
@@ -94,7 +94,7 @@ def test_recipes(litesmith, uneven, tmp_path):
 
     start = 'version = 1\nmode = "int8"\n[[layers]]\nmode = "float"\n'
     assert (
-        "chosen" in (kept := with_recipe(start + 'op = "fully_connected"').stderr) and "(tfl.fully_connected)" in kept
+        "recipe" in (kept := with_recipe(start + 'op = "fully_connected"').stderr) and "(tfl.fully_connected)" in kept
     )
     assert uneven.decibels(tmp_path / "m.tflite") > 30
     assert "did you mean `pointwise`" in with_recipe(start + 'name = "piontwise"').stderr
@@ -124,6 +124,7 @@ def test_the_report_keeps_names_as_text(litesmith, tmp_path):
 PROBE = """<script>document.title = JSON.stringify({
   widths: [...document.querySelectorAll("rect.harm")].map(bar => bar.getBoundingClientRect().width),
   harmless: document.querySelectorAll("rect.share:not(.harm)").length,
+  boxes: [...document.querySelectorAll(".node .outline")].map(box => box.getBoundingClientRect().top),
   references: document.querySelectorAll("[src], [href]").length,
   overflows: document.documentElement.scrollWidth > innerWidth,
 })</script>"""
@@ -144,4 +145,5 @@ def test_a_browser_draws_the_report(litesmith, uneven, tmp_path):
     layout = json.loads(drawn.stdout.split("<title>")[1].split("</title>")[0])
     assert layout["widths"][0] > 20 and layout["widths"] == sorted(layout["widths"], reverse=True)
     assert layout["harmless"] > 0
+    assert len(layout["boxes"]) > 5 and layout["boxes"] == sorted(set(layout["boxes"]))
     assert layout["references"] == 0 and not layout["overflows"]

@@ -57,6 +57,7 @@ class LayerHarm(Record):
     name: str
     op: str
     snr_db: float
+    is_estimate: bool
     bits: int
     bytes: int
     cause: str

@@ -13,6 +13,7 @@ use litesmith_tfl::ops::limits::memory::{ALIGNMENT, bytes, operand_bytes};
 use litesmith_tfl::ops::{CUSTOM, FULLY_CONNECTED};
 use rustc_hash::FxHashMap;
 
+use crate::occupancy::Occupancy;
 use crate::runtime::is_operator;
 
 /// The allocator, the planner and the interpreter's own records.
@@ -109,20 +110,7 @@ fn planned_bytes(mut buffers: Vec<Buffer>, steps: usize) -> u64 {
     buffers.retain(|buffer| buffer.bytes > 0);
     buffers.reverse();
     buffers.sort_by_key(|buffer| Reverse(buffer.bytes));
-    // For each step, the spans of the placed buffers that are in use then, and of those that begin then.
-    let (mut in_use, mut beginning) = (vec![Vec::new(); steps], vec![Vec::new(); steps]);
-    let mut top = 0;
-    for Buffer { bytes, first, last } in buffers {
-        let later = beginning[first + 1..=last].iter().flatten();
-        let mut taken: Vec<[u64; 2]> = in_use[first].iter().chain(later).copied().collect();
-        taken.sort_unstable();
-        let past = |offset: u64, &[start, end]: &[u64; 2]| {
-            if start < offset + bytes { offset.max(end) } else { offset }
-        };
-        let offset = taken.iter().fold(0, past);
-        let span = [offset, offset + bytes];
-        in_use[first..=last].iter_mut().chain([&mut beginning[first]]).for_each(|spans| spans.push(span));
-        top = top.max(offset + bytes);
-    }
-    top
+    let mut occupancy = Occupancy::new(steps);
+    let end_of = |Buffer { bytes, first, last }| occupancy.place(bytes, first..=last) + bytes;
+    buffers.into_iter().map(end_of).max().unwrap_or(0)
 }

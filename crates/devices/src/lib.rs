@@ -5,6 +5,7 @@ mod arena;
 mod c_array;
 mod fit;
 mod misfits;
+mod occupancy;
 mod runtime;
 mod sizes;
 mod support;

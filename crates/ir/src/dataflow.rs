@@ -65,6 +65,11 @@ impl Dataflow {
         reach(&self.sources, start, enters)
     }
 
+    /// The values that `value` is directly computed from.
+    pub fn sources(&self, value: Value) -> &[Value] {
+        &self.sources[value.index()]
+    }
+
     /// Lists of equal length pair up by position, as in loops and calls. Otherwise anything may reach anything.
     fn connect_bodies(&mut self, module: &Module, op: Op, bodies: &[Block]) {
         let (operands, results) = (module.operands(op), module.results(op));

@@ -15,6 +15,13 @@ impl Callable {
         Ok(Self { evaluator: Evaluator::new(module, signature.function)?, signature })
     }
 
+    /// One for each of `signatures`. What they share is planned once.
+    pub fn for_each(module: &Module, signatures: Vec<Signature>) -> Result<Vec<Self>> {
+        let functions = Vec::from_iter(signatures.iter().map(|signature| signature.function));
+        let planned = signatures.into_iter().zip(Evaluator::for_each(module, &functions)?);
+        Ok(planned.map(|(signature, evaluator)| Self { signature, evaluator }).collect())
+    }
+
     pub fn call(&self, inputs: &[Tensor], state: &mut State) -> Result<Vec<Tensor>> {
         let stored = |(tensor, input): (&Tensor, &Endpoint)| match input.ty.quantization() {
             Some(parameters) if tensor.dtype().is_float() => Ok(parameters.quantize(tensor)?),

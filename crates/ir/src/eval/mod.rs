@@ -1,10 +1,14 @@
 //! The evaluator: plans a function once, and runs it many times, from any number of threads.
 
+mod loops;
 mod plan;
 mod run;
 mod simulate;
 
+use std::sync::Arc;
+
 use litesmith_tensor::Tensor;
+pub use loops::Loop;
 pub use plan::{Body, Planner};
 pub use run::{Run, State};
 pub use simulate::simulated;
@@ -34,7 +38,7 @@ pub type Observer<'a> = dyn FnMut(Value, &mut Tensor) + 'a;
 
 /// A planned function. Quantized values are their stored integers.
 pub struct Evaluator {
-    initializers: Vec<Body>,
+    initializers: Arc<[Body]>,
     body: Body,
     inputs: &'static [Type],
 }
@@ -42,16 +46,24 @@ pub struct Evaluator {
 impl Evaluator {
     /// Fails with every op that cannot be computed.
     pub fn new(module: &Module, function: Op) -> Result<Self> {
+        Ok(Self::for_each(module, &[function])?.swap_remove(0))
+    }
+
+    /// One for each of `functions`. What they share is planned once.
+    pub fn for_each(module: &Module, functions: &[Op]) -> Result<Vec<Self>> {
         let mut planner = Planner::new(module);
         let marked =
             module.functions().into_iter().filter(|&other| module.attrs(other).get(INITIALIZER).is_some());
-        let initializers =
+        let initializers: Arc<[Body]> =
             marked.map(|initializer| planner.plan_function(initializer)).collect::<Result<_>>()?;
-        Ok(Self {
-            initializers,
-            body: planner.plan_function(function)?,
-            inputs: module.function_type(function).0,
-        })
+        let evaluator = |&function: &Op| {
+            Ok(Self {
+                initializers: initializers.clone(),
+                body: planner.plan_function(function)?,
+                inputs: module.function_type(function).0,
+            })
+        };
+        functions.iter().map(evaluator).collect()
     }
 
     /// One call, with fresh state.

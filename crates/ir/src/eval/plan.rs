@@ -10,6 +10,8 @@ use crate::def::{Effect, traits};
 use crate::{Block, Error, Location, Meaning, Module, Op, OpRef, Result, Value, ensure, error};
 
 const DEEPEST_CALL: usize = 200;
+/// As for inlining. Calls that double at each level would otherwise run for years.
+const MAX_OPS: usize = 2_000_000;
 
 /// A planned function or region, for [`super::Run::call`].
 #[derive(Clone)]
@@ -26,9 +28,12 @@ pub(super) struct Plan {
 pub(super) struct Step {
     pub action: Action,
     pub inputs: Vec<usize>,
+    /// The slots that its regions read from around it.
+    pub captures: Vec<usize>,
     pub outputs: Vec<(Value, usize)>,
     /// The slots that no later step reads.
     pub last_uses: Vec<usize>,
+    pub is_elementwise: bool,
     pub name: &'static str,
     pub location: Location,
 }
@@ -46,12 +51,17 @@ struct Scope {
     slots: FxHashMap<Value, usize>,
     frame: Vec<Option<Tensor>>,
     known: FxHashMap<Value, Tensor>,
+    /// Its ops so far, with those of each function as often as it is called.
+    op_count: usize,
 }
 
 pub struct Planner<'m> {
     module: &'m Module,
     symbols: FxHashMap<String, Op>,
-    planned: FxHashMap<Op, Body>,
+    /// Each function with its [`Scope::op_count`].
+    planned: FxHashMap<Op, (Body, usize)>,
+    /// The first fault of each function that could not be planned, which every further call would meet again.
+    failed: FxHashMap<Op, Error>,
     callers: Vec<Op>,
     scope: Scope,
 }
@@ -62,6 +72,7 @@ impl<'m> Planner<'m> {
             module,
             symbols: module.symbols(),
             planned: FxHashMap::default(),
+            failed: FxHashMap::default(),
             callers: Vec::new(),
             scope: Scope::default(),
         }
@@ -71,7 +82,9 @@ impl<'m> Planner<'m> {
         let function = *self.symbols.get(name).ok_or_else(|| error!("there is no function `{name}`"))?;
         ensure!(!self.callers.contains(&function), "the function `{name}` calls itself");
         ensure!(self.callers.len() < DEEPEST_CALL, "calls are nested more than {DEEPEST_CALL} deep");
-        self.planned.get(&function).cloned().map_or_else(|| self.plan_function(function), Ok)
+        let body = self.plan_function(function)?;
+        self.scope.op_count = self.scope.op_count.saturating_add(self.planned[&function].1);
+        Ok(body)
     }
 
     /// Region number `index` of `op`, which may use the values around it.
@@ -80,16 +93,34 @@ impl<'m> Planner<'m> {
         Ok(Body(Arc::new(self.block(block)?)))
     }
 
+    /// Plans `function`, unless that was done before.
     pub(super) fn plan_function(&mut self, function: Op) -> Result<Body> {
+        if let Some((body, _)) = self.planned.get(&function) {
+            return Ok(body.clone());
+        }
+        if let Some(fault) = self.failed.get(&function) {
+            return Err(fault.clone());
+        }
         let block =
             self.module.body(function).ok_or_else(|| self.module.op(function).error("has no body"))?;
         self.callers.push(function);
         let outer = std::mem::take(&mut self.scope);
         let plan = self.block(block);
-        let frame = Some(std::mem::replace(&mut self.scope, outer).frame);
+        let Scope { frame, op_count, .. } = std::mem::replace(&mut self.scope, outer);
         self.callers.pop();
-        let body = Body(Arc::new(Plan { frame, ..plan? }));
-        self.planned.insert(function, body.clone());
+        let plan = plan.and_then(|plan| {
+            ensure!(
+                op_count <= MAX_OPS,
+                "the model has more than {MAX_OPS} ops, counting each function once for each call"
+            );
+            Ok(plan)
+        });
+        let plan = plan.inspect_err(|error| {
+            let diagnostics = error.diagnostics.iter().take(1).cloned().collect();
+            self.failed.insert(function, Error { diagnostics });
+        })?;
+        let body = Body(Arc::new(Plan { frame: Some(frame), ..plan }));
+        self.planned.insert(function, (body.clone(), op_count));
         Ok(body)
     }
 
@@ -111,6 +142,7 @@ impl<'m> Planner<'m> {
         for op in
             module.ops_in(block).filter(|&op| !module.def(op).has(traits::TERMINATOR)).map(|op| module.op(op))
         {
+            let is_known_to_fail = self.callee(op).is_some_and(|callee| self.failed.contains_key(&callee));
             match self.step(op) {
                 Ok(None) => {}
                 Ok(Some(step)) => {
@@ -118,7 +150,10 @@ impl<'m> Planner<'m> {
                         op.operands().iter().chain(op.results()).copied().chain(module.captures(op.id));
                     last_step.extend(used.map(|value| (value, steps.len())));
                     steps.push(step);
+                    self.scope.op_count = self.scope.op_count.saturating_add(1);
                 }
+                // A function's faults are listed at its first call.
+                Err(_) if is_known_to_fail && !faults.is_empty() => {}
                 Err(error) => faults.push(blame(op.name(), module.location(op.id), error)),
             }
         }
@@ -132,6 +167,10 @@ impl<'m> Planner<'m> {
         }
         let arguments = module.arguments(block).iter().map(|&value| (value, self.slot(value))).collect();
         Ok(Plan { frame: None, arguments, steps, outputs: self.slots(module.yielded(block)) })
+    }
+
+    fn callee(&self, op: OpRef) -> Option<Op> {
+        self.symbols.get(op.symbol(op.def().callee?).ok()?).copied()
     }
 
     /// `None` for a constant, which goes straight into the frame.
@@ -152,8 +191,10 @@ impl<'m> Planner<'m> {
         Ok(Some(Step {
             action: self.action(op)?,
             inputs: self.slots(op.operands()),
+            captures: self.slots(&self.module.captures(op.id)),
             outputs: op.results().iter().map(|&value| (value, self.slot(value))).collect(),
             last_uses: Vec::new(),
+            is_elementwise: op.def().has(traits::ELEMENTWISE),
             name: op.name(),
             location: self.module.location(op.id).clone(),
         }))

@@ -15,16 +15,49 @@ pub struct Run<'a, 'o> {
     pub state: &'a mut State,
     observer: &'a mut Observer<'o>,
     frame: Vec<Option<Tensor>>,
+    /// The turns that all loops have taken so far.
+    pub(super) turns: usize,
+    pub(super) is_rehearsal: bool,
 }
 
 impl<'a, 'o> Run<'a, 'o> {
     pub(super) fn new(state: &'a mut State, observer: &'a mut Observer<'o>) -> Self {
-        Self { state, observer, frame: Vec::new() }
+        Self { state, observer, frame: Vec::new(), turns: 0, is_rehearsal: false }
     }
 
     pub fn call(&mut self, body: &Body, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        self.within(body, |run| run.block(&body.0, arguments))
+    }
+
+    /// Runs only the steps that `is_kept` marks, for the results at `positions`.
+    pub(super) fn call_part(
+        &mut self,
+        body: &Body,
+        is_kept: &[bool],
+        arguments: &[Tensor],
+        positions: &[usize],
+    ) -> Result<Vec<Tensor>> {
+        let plan = &body.0;
+        self.within(body, |run| {
+            crate::Interrupt::check()?;
+            run.store(&plan.arguments, arguments.to_vec())?;
+            for (step, _) in plan.steps.iter().zip(is_kept).filter(|(_, is_kept)| **is_kept) {
+                run.step(step).map_err(|error| blame(step.name, &step.location, error))?;
+            }
+            run.load(&Vec::from_iter(positions.iter().map(|&position| plan.outputs[position])))
+        })
+    }
+
+    /// Does `work` on a copy of this run, which no observer sees and which leaves no trace.
+    pub(super) fn rehearse(&self, work: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {
+        let (state, observer) = (&mut self.state.clone(), &mut |_, _: &mut Tensor| {});
+        work(&mut Run { state, observer, frame: self.frame.clone(), turns: self.turns, is_rehearsal: true })
+    }
+
+    /// Does `work` in the frame of `body`, if that is a function.
+    fn within<T>(&mut self, body: &Body, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = body.0.frame.clone().map(|frame| std::mem::replace(&mut self.frame, frame));
-        let results = self.block(&body.0, arguments);
+        let results = work(self);
         if let Some(outer) = outer {
             self.frame = outer;
         }

@@ -43,17 +43,23 @@ fn merge_equal_ops(module: &mut Module) {
 /// `None` for an op that holds weights.
 fn hash(module: &Module, op: Op) -> Option<u64> {
     let mut hasher = FxHasher::default();
-    (module.block_of(op), module.def(op).name, module.operands(op), module.types(module.results(op)))
-        .hash(&mut hasher);
+    (module.block_of(op), module.operands(op)).hash(&mut hasher);
+    hash_settings(module, op, &mut hasher)?;
+    Some(hasher.finish())
+}
+
+/// Hashes what equal ops share wherever they stand. At weights it stops, and gives `None`.
+pub(super) fn hash_settings(module: &Module, op: Op, hasher: &mut FxHasher) -> Option<()> {
+    (module.def(op).name, module.types(module.results(op))).hash(hasher);
     for (_, attr) in module.attrs(op).iter() {
         match attr {
-            Attr::Int(value, _) => value.hash(&mut hasher),
-            Attr::Float(value, _) => value.to_bits().hash(&mut hasher),
-            Attr::Str(bytes) => bytes.hash(&mut hasher),
-            _ => attr.as_tensor().map_or(Some(Vec::new()), comparable_bytes)?.hash(&mut hasher),
+            Attr::Int(value, _) => value.hash(hasher),
+            Attr::Float(value, _) => value.to_bits().hash(hasher),
+            Attr::Str(bytes) => bytes.hash(hasher),
+            _ => attr.as_tensor().map_or(Some(Vec::new()), comparable_bytes)?.hash(hasher),
         }
     }
-    Some(hasher.finish())
+    Some(())
 }
 
 /// Bytes that two tensors of one type share exactly when they are equal, if that is cheap to find.

@@ -1,9 +1,11 @@
 //! One function for signatures that are the same but for their key, as Keras exports `serve` and `serving_default`.
 
 use std::cell::LazyCell;
+use std::hash::Hasher;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
+use super::cse::hash_settings;
 use crate::signature::DEFAULT_SIGNATURE;
 use crate::{Endpoint, Module, Op, Pass, Signature, Value};
 
@@ -35,23 +37,25 @@ pub fn merge_equal_signatures(module: &mut Module) {
         let ends = |endpoints: &[Endpoint]| {
             endpoints.iter().map(|end| (end.key.clone(), end.ty)).collect::<Vec<_>>()
         };
-        let outline =
-            (ends(&signature.inputs), ends(&signature.outputs), module.walk(signature.function).len());
+        let (ops, mut hasher) = (module.walk(signature.function), FxHasher::default());
+        ops.iter().for_each(|&op| _ = hash_settings(module, op, &mut hasher));
+        let outline = (ends(&signature.inputs), ends(&signature.outputs), ops.len(), hasher.finish());
         let alike = by_outline.entry(outline).or_default();
         match alike.iter_mut().find(|first| {
             are_equal(module, first.function, signature.function) && !is_called(signature.function)
         }) {
             Some(first) => {
                 first.aliases.extend(signature.keys().map(str::to_owned));
-                merged.push((first.clone(), signature.function));
+                merged.push((first.function, signature.function));
             }
             None => alike.push(signature),
         }
     }
-    for (signature, twin) in merged {
+    let grown: FxHashSet<Op> = merged.iter().map(|&(first, _)| first).collect();
+    for signature in by_outline.values().flatten().filter(|signature| grown.contains(&signature.function)) {
         signature.write(module);
-        module.erase(twin);
     }
+    merged.into_iter().for_each(|(_, twin)| module.erase(twin));
 }
 
 /// For functions with the same number of ops.

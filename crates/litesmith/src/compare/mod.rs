@@ -1,7 +1,9 @@
 //! `compare`: how far a model's results are from its source's, and which layers are to blame.
 
 mod classes;
+mod graph;
 mod pairing;
+mod picture;
 mod report;
 
 use std::fmt;
@@ -17,11 +19,12 @@ use serde::Serialize;
 pub use self::classes::ClassAccuracy;
 use self::classes::Tally;
 pub(crate) use self::classes::lines as class_lines;
+use self::graph::Graph;
 use self::pairing::Pairing;
 pub(crate) use self::pairing::with_real_inputs;
 use crate::inputs::Inputs;
 use crate::output::{Output, failure};
-use crate::quantize::{Measured, affordable_samples, spread};
+use crate::quantize::{GOOD_DB, Measured, affordable_samples, spread};
 use crate::registry::REGISTRY;
 use crate::verdict;
 use crate::{Calibration, Result, source};
@@ -45,6 +48,8 @@ pub struct Comparison {
     pub layers: Vec<LayerHarm>,
     /// Empty unless the model is a classifier, and a column or their folders give the samples' classes.
     pub classes: Vec<ClassAccuracy>,
+    #[serde(skip)]
+    graph: Graph,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -71,6 +76,8 @@ pub struct LayerHarm {
     pub op: String,
     /// The ratio at the worst output if only this layer is quantized.
     pub snr_db: f64,
+    /// Whether that ratio is an estimate. In a model with many layers, only the worst are measured one by one.
+    pub is_estimate: bool,
     /// The width of its result: 8 or 16 for integers, and 32 for floats.
     pub bits: u32,
     /// The size of its constants.
@@ -82,9 +89,10 @@ pub struct LayerHarm {
 }
 
 const MAX_DB: f64 = 300.0;
-/// Each layer's harm takes runs of the whole model, so it is measured on this share of the affordable samples.
+/// Finding the layers' harm takes some forty runs of the whole model, so it is done on this share of the affordable samples.
 const HARM_SHARE: usize = 4;
 const MAX_LAYERS_SHOWN: usize = 20;
+const ESTIMATE_MARK: &str = "~";
 
 /// Runs `source`, in any format that is read, and the `.tflite` file `model` on the same samples.
 pub fn compare(source: &Path, model: &Path, options: &CompareOptions) -> Result<Comparison> {
@@ -185,15 +193,15 @@ pub(crate) fn between(
     }
     let mut flat = converted.clone();
     Pipeline::of(&[&INLINE]).run(&mut flat, &mut Session::new(&REGISTRY))?;
-    let layers = quant::harms(&flat, function, &calls, Scope::All)?
-        .into_iter()
-        .map(|harm| LayerHarm::new(&flat, harm))
-        .collect();
+    let harms = quant::harms(&flat, function, &calls, Scope::All)?;
+    let graph = Graph::new(&flat, &Signature::of(&flat, function), &harms);
+    let layers = harms.into_iter().map(|harm| LayerHarm::new(&flat, harm)).collect();
     let output = |(name, quality)| OutputError::new(name, quality, samples.len());
     Ok(Comparison {
         outputs: names.into_iter().zip(qualities).map(output).collect(),
         layers,
         classes: tally.map(Tally::finish).unwrap_or_default(),
+        graph,
     })
 }
 
@@ -239,17 +247,23 @@ fn short_name(module: &Module, op: Op) -> String {
 }
 
 impl LayerHarm {
-    fn new(module: &Module, Harm { op, noise, cause, distribution }: Harm) -> Self {
+    fn new(module: &Module, Harm { op, noise, is_estimate, cause, distribution }: Harm) -> Self {
         let name = short_name(module, op);
-        let rule =
-            |mode: &str| format!("in a recipe, {{ name = '{}', mode = \"{mode}\" }}", regex::escape(&name));
+        let rule = |mode: &str| {
+            format!(
+                "give `--recipe` a file with the rule {{ name = '{}', mode = \"{mode}\" }}",
+                regex::escape(&name)
+            )
+        };
         let cure = match cause {
-            Cause::Clipping => "`--calibration` with samples more like these".into(),
+            Cause::Clipping => "give `--calibration` samples that are more like these".into(),
             Cause::UnevenChannels | Cause::Offset => {
-                format!("convert without `--fast`, which evens them out, or {}", rule("int16x8"))
+                format!("convert without `--fast`, so that channels are evened out, or {}", rule("int16x8"))
             }
-            Cause::Outliers | Cause::Rounding => format!("`--min-snr`, or {}", rule("int16x8")),
-            Cause::Weights => format!("`--calibration` without `--fast`, or {}", rule("float")),
+            Cause::Outliers | Cause::Rounding => format!("add `--min-snr`, or {}", rule("int16x8")),
+            Cause::Weights => {
+                format!("convert with `--calibration` and without `--fast`, or {}", rule("float"))
+            }
         };
         let (snr_db, kind) = (
             (-10.0 * noise.log10()).clamp(-MAX_DB, MAX_DB),
@@ -259,6 +273,7 @@ impl LayerHarm {
             name,
             op: kind,
             snr_db,
+            is_estimate,
             bits: result_bits(module, op),
             bytes: constant_bytes(module, op),
             cause: cause.name().into(),
@@ -291,6 +306,10 @@ fn constant_bytes(module: &Module, op: Op) -> usize {
 /// A table of the outputs, and one of the worst layers.
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "Each output against the source's (SNR is the signal-to-noise ratio; {GOOD_DB} dB is good):"
+        )?;
         write!(f, "{:>9}  {:>13}  {:>7}  output", "SNR", "largest error", "top-1")?;
         for OutputError { name, snr_db, max_error, top1_agreement, agreement, worst_part, .. } in
             &self.outputs
@@ -305,13 +324,19 @@ impl fmt::Display for Comparison {
             .enumerate()
             .try_for_each(|(index, line)| write!(f, "{}\n{line}", if index == 0 { "\n" } else { "" }))?;
         let Some(worst) = self.layers.first() else { return Ok(()) };
-        write!(f, "\n\n{:>9}  bits  {:<15}  {:<17}  layer", "SNR alone", "likely cause", "op")?;
-        for LayerHarm { name, op, snr_db, bits, cause, .. } in self.layers.iter().take(MAX_LAYERS_SHOWN) {
-            write!(f, "\n{snr_db:6.1} dB  {bits:>4}  {cause:<15}  {op:<17}  {}", name.escape_debug())?;
+        write!(f, "\n\nThe worst output's SNR if only one layer is quantized (higher is better):")?;
+        write!(f, "\n{:>9}  bits  {:<15}  {:<17}  layer", "SNR", "likely cause", "op")?;
+        let shown = &self.layers[..self.layers.len().min(MAX_LAYERS_SHOWN)];
+        for LayerHarm { name, op, snr_db, is_estimate, bits, cause, .. } in shown {
+            let figure = format!("{}{snr_db:.1}", if *is_estimate { ESTIMATE_MARK } else { "" });
+            write!(f, "\n{figure:>6} dB  {bits:>4}  {cause:<15}  {op:<17}  {}", name.escape_debug())?;
         }
-        if self.layers.len() > MAX_LAYERS_SHOWN {
-            write!(f, "\nand {} more, which `--json` lists", self.layers.len() - MAX_LAYERS_SHOWN)?;
+        if self.layers.len() > shown.len() {
+            write!(f, "\nand {} more, which `--json` lists", self.layers.len() - shown.len())?;
         }
-        write!(f, "\n\nfor the first: {}", worst.cure.replace(char::is_control, " "))
+        if shown.iter().any(|layer| layer.is_estimate) {
+            write!(f, "\n{ESTIMATE_MARK} marks an estimate; the other figures are measured")?;
+        }
+        write!(f, "\n\nTo improve the worst layer, {}", worst.cure.replace(char::is_control, " "))
     }
 }

@@ -4,6 +4,7 @@ use litesmith_ir::{Module, Result, error};
 use litesmith_quant::{Distribution, left_in_float};
 use minijinja::{Environment, Value, context};
 
+use super::picture::Picture;
 use super::{Comparison, LayerHarm, constant_bytes, short_name};
 use crate::quantize::GOOD_DB;
 
@@ -36,6 +37,7 @@ pub(super) fn page(
     let floats = left_in_float(module).into_iter().flat_map(|group| group.ops).map(row);
     let values = context! {
         title, verdict, remarks,
+        picture => Picture::new(&comparison.graph),
         outputs => comparison.outputs,
         classes => comparison.classes,
         layers => layers.collect::<Vec<_>>(),

@@ -1,5 +1,6 @@
 //! `--verify`: runs the graph as it was read and the file as it was written, and compares their outputs.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use litesmith_ir::eval::State;
@@ -97,7 +98,7 @@ pub(super) fn compare(
 
 fn changed(check: &OutputCheck) -> Error {
     error!("the conversion changed a result, so no file was written: {check}")
-        .help("`--explain` lists the rewrites that fired, and `--disable NAME` switches one off")
+        .help("`--explain` names each optimization that was applied; convert again with `--disable NAME` to find the one at fault")
 }
 
 fn results_where(module: &Module, is_chosen: impl Fn(Op) -> bool) -> Vec<Value> {
@@ -132,24 +133,28 @@ struct Pair {
 
 fn pair_signatures(source: &Module, written: &Module) -> Result<Vec<Pair>> {
     let converted = Signature::all(written);
-    let pair = |(position, signature): (usize, Signature)| {
-        let twin = converted.iter().find(|twin| signature.keys().any(|key| twin.has_key(key)));
-        let twin =
-            twin.or(converted.get(position)).ok_or_else(|| error!("the written file lacks a signature"))?;
-        let callable = |module, signature| {
-            Callable::new(module, signature).map_err(|error| error.context("cannot verify"))
-        };
-        Ok(Pair { source: callable(source, signature)?, written: callable(written, twin.clone())? })
-    };
+    let by_key: HashMap<&str, &Signature> =
+        converted.iter().rev().flat_map(|twin| twin.keys().map(move |key| (key, twin))).collect();
     let mut originals = Signature::all(source);
     // Keras's copy of `serving_default` is not written.
-    if let [only] = &converted[..]
-        && originals.len() > 1
-    {
-        originals.retain(|signature| signature.keys().any(|key| only.has_key(key)));
+    if converted.len() == 1 && originals.len() > 1 {
+        originals.retain(|signature| signature.keys().any(|key| by_key.contains_key(key)));
         ensure!(!originals.is_empty(), "the written file has none of the source's signatures");
     }
-    originals.into_iter().enumerate().map(pair).collect()
+    let twin_of = |(position, signature): (usize, &Signature)| {
+        let named = signature.keys().find_map(|key| by_key.get(key).copied());
+        let twin =
+            named.or(converted.get(position)).ok_or_else(|| error!("the written file lacks a signature"))?;
+        // Thousands of signatures may share one function, whose keys are not needed here.
+        let (inputs, outputs) = (twin.inputs.clone(), twin.outputs.clone());
+        Ok(Signature { function: twin.function, key: None, aliases: Vec::new(), inputs, outputs })
+    };
+    let twins = originals.iter().enumerate().map(twin_of).collect::<Result<_>>()?;
+    let callables = |module, signatures| {
+        Callable::for_each(module, signatures).map_err(|error| error.context("cannot verify"))
+    };
+    let pairs = callables(source, originals)?.into_iter().zip(callables(written, twins)?);
+    Ok(pairs.map(|(source, written)| Pair { source, written }).collect())
 }
 
 /// The samples of each pair. Those that fit only some signatures leave the others to made-up inputs.

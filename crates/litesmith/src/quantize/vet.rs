@@ -41,11 +41,11 @@ impl Repair {
 
     fn describe(self) -> &'static str {
         match self {
-            Self::Means => "means in place of pools",
-            Self::Equalization => "equalization",
-            Self::Clipping => "clipping",
-            Self::Rounding => "error-compensating rounding",
-            Self::BiasCorrection => "bias correction",
+            Self::Means => "replacing average pools by means",
+            Self::Equalization => "evening out the ranges of channels",
+            Self::Clipping => "clipping rare large values",
+            Self::Rounding => "rounding the weights to suit the samples",
+            Self::BiasCorrection => "correcting the biases",
         }
     }
 }
@@ -95,8 +95,11 @@ fn run(module: &mut Module, stage: &Config<Stage>, context: &mut Context) -> Res
     let harmful = harmful_repairs(Repair::ALL.into_iter().filter(is_made).collect(), without)?;
     if !harmful.is_empty() {
         let names: Vec<_> = harmful.iter().map(|repair| repair.describe()).collect();
-        let message = format!("skipped {}: the error on the last samples is lower without", names.join(", "));
-        let help = Some("if the last samples are unlike the others, shuffle them".into());
+        let message = format!(
+            "on the last samples, the model is more accurate without some usual steps, so these were left out: {}",
+            names.join("; ")
+        );
+        let help = Some("nothing needs doing, unless the samples are sorted: then shuffle them, so that the last are typical".into());
         context.session().remarks.push(Diagnostic { help, ..Diagnostic::new(Severity::Note, message) });
     }
     stage.without(&harmful).run(module, context)

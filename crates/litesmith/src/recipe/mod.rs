@@ -231,7 +231,7 @@ impl Rule {
             let (_, precision) = found.ok_or_else(|| {
                 error!("`{mode}` is not a mode for a layer").help(format!("use {}", names.join(", ")))
             })?;
-            precision.set_because(module, op, "it was chosen to");
+            precision.set_because(module, op, "a rule of the recipe asks for that");
             if mode == "dynamic-int4" { Scales::Blocks } else { Scales::Channels }.set(module, op);
         }
         match plain(&self.granularity).as_deref() {

@@ -4,12 +4,12 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 
 use litesmith_ir::{Error, Result, bail, ensure, error};
-use litesmith_kernels::copy;
 use litesmith_tensor::{Blob, Bytes, DType, Shape, Tensor, element_count};
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use safetensors::{Dtype, SafeTensors};
 use zip::{CompressionMethod, ZipArchive};
 
+use super::column_major::ColumnMajor;
 use crate::options::ArrayGroup;
 
 /// One of the things that a file holds.
@@ -27,7 +27,8 @@ pub(super) struct Array {
     /// Bytes in one element, and in one of the numbers or characters that it is made of.
     element_size: usize,
     unit_size: usize,
-    column_major: bool,
+    /// For an array in Fortran order.
+    column_major: Option<ColumnMajor>,
     big_endian: bool,
 }
 
@@ -102,7 +103,8 @@ fn npy(file: &Blob) -> Result<Array> {
     let data = element_count(&shape)?
         .checked_mul(element_size)
         .and_then(|len| file.slice(file.len() - rest.len(), len));
-    let (column_major, big_endian) = (header.order() == Order::Fortran, kind.endianness() == Endianness::Big);
+    let column_major = (header.order() == Order::Fortran && shape.len() > 1).then(ColumnMajor::default);
+    let big_endian = kind.endianness() == Endianness::Big;
     Ok(Array {
         dtype,
         shape,
@@ -140,7 +142,7 @@ fn safetensors(file: &Blob) -> Result<Vec<Entry>> {
             data,
             element_size: size,
             unit_size: size,
-            column_major: false,
+            column_major: None,
             big_endian: false,
         })
     };
@@ -161,27 +163,18 @@ impl Array {
             data: tensor.blob()?,
             element_size,
             unit_size,
-            column_major: false,
+            column_major: None,
             big_endian: false,
         })
     }
 
     /// Part number `index` of `parts` along the first axis, as a tensor of `shape`.
     pub fn part(&self, index: usize, parts: usize, shape: &[usize]) -> Result<Tensor> {
-        let (mut own, len) = (self.shape.clone(), self.data.len() / parts);
-        own.iter_mut().take(1).for_each(|rows| *rows /= parts);
+        let len = self.data.len() / parts;
         let mut bytes = vec![0; len];
-        if self.column_major {
-            let strides: Vec<isize> =
-                (0..own.len()).map(|axis| self.shape[..axis].iter().product::<usize>() as isize).collect();
-            copy::strided(
-                self.element_size,
-                &self.data,
-                own.first().map_or(0, |rows| index * rows) as isize,
-                &strides,
-                &own,
-                &mut bytes,
-            );
+        if let Some(order) = &self.column_major {
+            let count = self.shape[0] / parts;
+            order.read_rows(&self.data, &self.shape, index * count..(index + 1) * count, &mut bytes)?;
         } else if let Some(part) = self.data.slice(index * len, len) {
             bytes.copy_from_slice(&part);
             part.release_pages();

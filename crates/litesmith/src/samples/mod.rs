@@ -3,6 +3,7 @@
 mod array;
 mod binding;
 mod calibration;
+mod column_major;
 mod files;
 mod front;
 mod images;

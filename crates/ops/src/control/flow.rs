@@ -1,13 +1,10 @@
 //! Loops and branches.
 
-use litesmith_ir::eval::{Body, control};
+use litesmith_ir::eval::{Body, Loop, control};
 use litesmith_ir::{Analysis, Block, Dim, Fact, Module, Op, Result, ensure, error};
 use litesmith_tensor::Tensor;
 
 use super::Planned;
-
-/// A loop that goes on for longer is taken to be endless, which made-up inputs can cause.
-const MAX_TURNS: usize = 2_000_000;
 
 fn is_true(condition: Option<&Tensor>) -> Result<bool> {
     Ok(condition.ok_or_else(|| error!("there is no condition"))?.to_f64()? != 0.0)
@@ -15,26 +12,7 @@ fn is_true(condition: Option<&Tensor>) -> Result<bool> {
 
 /// Runs `body` on the operands, and then on its own results, while `condition` holds for them.
 pub fn repeat(condition: Body, body: Body) -> Planned {
-    control(move |mut carried, run| {
-        take_turns(|| {
-            let goes_on = is_true(run.call(&condition, carried.clone())?.first())?;
-            if goes_on {
-                carried = run.call(&body, std::mem::take(&mut carried))?;
-            }
-            Ok(goes_on)
-        })?;
-        Ok(carried)
-    })
-}
-
-/// Calls `turn` until it gives false.
-fn take_turns(mut turn: impl FnMut() -> Result<bool>) -> Result<()> {
-    for _ in 0..MAX_TURNS {
-        if !turn()? {
-            return Ok(());
-        }
-    }
-    Err(error!("the loop has not ended after {MAX_TURNS} turns"))
+    Ok(Box::new(Loop::new(condition, body)))
 }
 
 /// The first operand chooses, and the others are passed on.
@@ -91,16 +69,4 @@ pub fn branch_facts(analysis: &mut Analysis, op: Op, _: &[Fact]) -> Result<Vec<F
             Some(results.as_ref().unwrap_or(&facts).iter().zip(&facts).map(|(a, b)| a.either(b)).collect());
     }
     results.ok_or_else(|| error!("it has no branch"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_endless_loop_is_cut_short() {
-        let mut turns = 1..MAX_TURNS;
-        assert!(take_turns(|| Ok(turns.next().is_some())).is_ok());
-        assert!(take_turns(|| Ok(true)).is_err());
-    }
 }

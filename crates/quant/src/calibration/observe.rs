@@ -1,6 +1,7 @@
 //! Gathering statistics while the evaluator runs.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use litesmith_ir::def::{Effect, traits};
 use litesmith_ir::eval::{Evaluator, State};
@@ -88,9 +89,17 @@ impl Calibrator {
         totals: &mut Statistics,
         done: &(dyn Fn() + Sync),
     ) -> Result<()> {
+        // A fault, such as a loop that never ends, may take long to show. Only that of the first sample is told.
+        let first_fault = AtomicUsize::new(usize::MAX);
         let observe = |index, state: &mut State| {
+            if index > first_fault.load(Ordering::Relaxed) {
+                return Ok(Seen::default());
+            }
             let seen =
                 self.observe(sample(index)?, state).map_err(|error| error.note(format!("in sample {index}")));
+            if seen.is_err() {
+                first_fault.fetch_min(index, Ordering::Relaxed);
+            }
             done();
             seen
         };

@@ -68,7 +68,13 @@ fn run(module: &mut Module, config: &Config<PlanPrecision>, context: &mut Contex
         let mut isolated = regions(module, &ops, is_integer);
         isolated.retain(|region| !region.iter().any(|&op| gains(module, op)));
         spare_buffers(module, &mut isolated)?;
-        isolated.into_iter().flatten().for_each(|op| Wide::Float.set(module, op, "all around it is float"));
+        isolated.into_iter().flatten().for_each(|op| {
+            Wide::Float.set(
+                module,
+                op,
+                "the ops before and after it are float, so integers would only add conversions",
+            )
+        });
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ fn run(module: &mut Module, config: &Config<LiftSpots>, _: &mut Session) -> Resu
         };
         let names = <[String; 2]>::from(node_and_function(module, layer));
         if names.iter().zip(&patterns).any(|(name, pattern)| !name.is_empty() && pattern.is_match(name)) {
-            Precision::Float.set_because(module, layer, "it was chosen to");
+            Precision::Float.set_because(module, layer, "the options exclude its name from quantization");
         }
         let is_chosen = Precision::of(module, layer).is_none_or(|precision| precision == Precision::Int8);
         let obstacle = obstacle(module, layer).filter(|_| is_chosen);

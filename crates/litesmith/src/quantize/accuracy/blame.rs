@@ -7,7 +7,7 @@ use super::judge::{Draft, Judge};
 use crate::quantize::findings::{Findings, GOOD_DB, RUINED_DB};
 use crate::quantize::references::Measured;
 
-/// Each layer's harm takes a run of the whole model on this many samples.
+/// The layers' harm is found on this many samples.
 const HARM_SAMPLES: usize = 8;
 
 pub(super) fn refusal(judge: &Judge, draft: &Draft, findings: &Findings) -> Result<Error> {
@@ -31,7 +31,7 @@ fn describe(Measured { name, quality, .. }: &Measured) -> String {
     let part = if quantity.is_whole() { String::new() } else { format!(" in {quantity}") };
     match snr_db.is_finite() {
         true => format!(
-            "the {name}: its signal-to-noise ratio is {snr_db:.1} dB{part}, and {RUINED_DB} is the least"
+            "the {name}: its signal-to-noise ratio is {snr_db:.1} dB{part}, and below {RUINED_DB} dB it is mostly noise"
         ),
         false => format!("the {name}: it has infinities, NaN or noise where the source has none"),
     }

@@ -1,8 +1,11 @@
 //! `--min-snr`: raising the precision of the most harmful ops until the outputs are good enough.
 
+use std::collections::HashMap;
+
 use litesmith_ir::{Diagnostic, Error, Module, Op, Result, Severity, Signature, error};
 use litesmith_quant::{self as quant, Precision, Quality, Scales, Scope};
 
+use super::bracket::Bracket;
 use super::judge::{Attempt, Draft, Judge};
 use crate::options::Mode;
 use crate::quantize::context::Context;
@@ -13,7 +16,7 @@ use crate::recipe::{Recipe, mode_name};
 const MARGIN_DB: f64 = 0.5;
 /// How often the search aims higher, if the finished model falls short on the other samples.
 const MAX_SEARCHES: usize = 4;
-/// Each op's harm takes a run of the whole model, so it is measured on this share of the samples.
+/// Finding the ops' harm takes some forty runs of the whole model, so it is done on this share of the samples.
 const HARM_SHARE: usize = 4;
 
 type Raises = Vec<(Op, Precision)>;
@@ -27,10 +30,11 @@ pub(super) fn meet(
     wanted_db: f64,
     recipe: &mut Recipe,
 ) -> Result<(Attempt, Option<Diagnostic>)> {
-    let search = Search { judge, draft, levels: levels(judge) };
+    let mut search = Search { judge, draft, levels: levels(judge), ranking: None, tried: HashMap::new() };
     let (mut raises, mut attempt, mut aim_db) = (Raises::new(), plain, wanted_db + MARGIN_DB);
     let reached_db = |attempt: &Attempt| worst(&attempt.findings.outputs, Quality::snr_db);
-    for _ in (0..MAX_SEARCHES).filter(|_| !search.levels.is_empty()) {
+    let searches = if search.levels.is_empty() { 0 } else { MAX_SEARCHES };
+    for _ in 0..searches {
         let (cheapest, promised_db) = search.cheapest(aim_db)?;
         if cheapest != raises {
             raises = cheapest;
@@ -55,7 +59,8 @@ pub(super) fn meet(
         notes.extend(ops.iter().map(describe));
         recipe.set(&draft.module, &ops, precision);
     }
-    let message = format!("to reach {wanted_db} dB, {} ops got more precision", raises.len());
+    let count = if raises.len() == 1 { "1 op".into() } else { format!("{} ops", raises.len()) };
+    let message = format!("to reach the {wanted_db} dB of `--min-snr`, {count} got more precision");
     let note = Diagnostic { notes, ..Diagnostic::new(Severity::Note, message) };
     Ok((attempt, (!raises.is_empty()).then_some(note)))
 }
@@ -79,12 +84,12 @@ fn out_of_reach(judge: &Judge, wanted_db: f64, best_db: f64) -> Error {
     let is_free = goal.float_activations && goal.float_inputs && goal.float_outputs;
     let limit = match goal.mode {
         Mode::Fp16 | Mode::Bf16 => {
-            "what is left is the error of 16-bit floats, which a model without `--quantize` lacks"
+            "the error comes from the 16-bit floats; convert without `--quantize` to keep 32 bits"
         }
         _ if !goal.raises => {
-            "only a .tflite file of a model that was trained in float can give single ops more precision"
+            "single ops can get more precision only in a .tflite file, and only if the model was trained without quantization"
         }
-        _ if is_free => "what is left is the error of 8-bit weights, which `--quantize fp16` lacks",
+        _ if is_free => "the rest of the error comes from the 8-bit weights; `--quantize fp16` keeps 16 bits",
         _ => "`--strict`, `--io-type` and `--target ethos-u` keep ops from getting more precision",
     };
     error!("no mix of precisions reaches {wanted_db} dB: the best reaches {best_db:.1} dB")
@@ -95,7 +100,7 @@ fn out_of_reach(judge: &Judge, wanted_db: f64, best_db: f64) -> Error {
 fn raised(module: &Module, raises: &[(Op, Precision)]) -> Module {
     let mut module = module.clone();
     for &(op, precision) in raises {
-        precision.set_because(&mut module, op, "the error budget needs it");
+        precision.set_because(&mut module, op, "`--min-snr` cannot be met with it in integers");
         Scales::Channels.set(&mut module, op);
     }
     module
@@ -105,6 +110,28 @@ struct Search<'a> {
     judge: &'a Judge<'a>,
     draft: &'a Draft,
     levels: Vec<Precision>,
+    /// Made when it is first needed.
+    ranking: Option<Vec<RaisedTogether>>,
+    /// What each mix reaches. A trial costs a quantization, so none is made twice.
+    tried: HashMap<Mix, f64>,
+}
+
+/// Ops that must all be raised to spare one value its rounding.
+struct RaisedTogether {
+    ops: Vec<Op>,
+    /// The noise at the outputs that they cause.
+    noise: f64,
+}
+
+/// The first `count` sets of the ranking have the precision of this `level`, and the others that of the level below.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Mix {
+    level: usize,
+    count: usize,
+}
+
+impl Mix {
+    const PLAIN: Self = Self { level: 0, count: 0 };
 }
 
 impl Search<'_> {
@@ -116,48 +143,58 @@ impl Search<'_> {
         }
     }
 
-    fn reached_db(&self, raises: &[(Op, Precision)]) -> Result<f64> {
+    fn raises(&self, Mix { level, count }: Mix) -> Raises {
+        let mut raises = Raises::new();
+        for (rank, set) in self.ranking.iter().flatten().enumerate() {
+            let own_level = if rank < count { Some(level) } else { level.checked_sub(1) };
+            let Some(own_level) = own_level else { break };
+            raises.extend(set.ops.iter().map(|&op| (op, self.levels[own_level])));
+        }
+        raises
+    }
+
+    fn reached_db(&mut self, mix: Mix) -> Result<f64> {
+        if let Some(&reached_db) = self.tried.get(&mix) {
+            return Ok(reached_db);
+        }
         let (references, statistics) = self.evidence();
         let context = Context::for_trial(self.judge.session, statistics);
-        let trial = self.judge.stage.try_on(raised(&self.draft.module, raises), context)?;
-        Ok(worst(&measure(&trial.module, references)?, Quality::cautious_snr_db))
+        let trial = self.judge.stage.try_on(raised(&self.draft.module, &self.raises(mix)), context)?;
+        let reached_db = worst(&measure(&trial.module, references)?, Quality::cautious_snr_db);
+        self.tried.insert(mix, reached_db);
+        Ok(reached_db)
     }
 
     /// The fewest raises that reach `wanted_db`, or else those that come closest; and what they reach.
-    fn cheapest(&self, wanted_db: f64) -> Result<(Raises, f64)> {
-        let mut best = (Raises::new(), self.reached_db(&[])?);
-        if best.1 >= wanted_db {
-            return Ok(best);
+    fn cheapest(&mut self, wanted_db: f64) -> Result<(Raises, f64)> {
+        let plain_db = self.reached_db(Mix::PLAIN)?;
+        if plain_db >= wanted_db {
+            return Ok((Raises::new(), plain_db));
         }
-        let (order, mut closest) = (self.by_harm()?, best.clone());
-        for &precision in &self.levels {
-            let below = best.0.clone();
-            let raise = |count: usize| {
-                let mut raises: Raises = order[..count].iter().flatten().map(|&op| (op, precision)).collect();
-                raises.extend(below.iter().skip(raises.len()).copied());
-                raises
-            };
-            let (mut too_few, mut enough) = (0, order.len());
-            best = (raise(enough), self.reached_db(&raise(enough))?);
-            while best.1 >= wanted_db && enough - too_few > 1 {
-                let middle = too_few.midpoint(enough);
-                match self.reached_db(&raise(middle))? {
-                    reached if reached >= wanted_db => (enough, best) = (middle, (raise(middle), reached)),
-                    _ => too_few = middle,
-                }
-            }
-            if best.1 >= wanted_db {
-                return Ok(best);
-            }
-            if best.1 > closest.1 {
-                closest = best.clone();
-            }
+        if self.ranking.is_none() {
+            self.ranking = Some(self.by_harm()?);
         }
-        Ok(closest)
+        let harms: Vec<f64> = self.ranking.iter().flatten().map(|set| set.noise).collect();
+        let (mut closest, mut below_db) = ((Mix::PLAIN, plain_db), plain_db);
+        for level in 0..self.levels.len() {
+            let all = Mix { level, count: harms.len() };
+            let all_db = self.reached_db(all)?;
+            if all_db >= wanted_db {
+                let bracket = Bracket::new(&harms, wanted_db, [below_db, all_db]);
+                let count = bracket.narrow(|count| self.reached_db(Mix { level, count }))?;
+                let found = Mix { level, count };
+                return Ok((self.raises(found), self.reached_db(found)?));
+            }
+            if all_db > closest.1 {
+                closest = (all, all_db);
+            }
+            below_db = all_db;
+        }
+        Ok((self.raises(closest.0), closest.1))
     }
 
-    /// The ops that can be raised, in sets each of which spares one value its rounding, the most harmful first.
-    fn by_harm(&self) -> Result<Vec<Vec<Op>>> {
+    /// The ops that can be raised, the most harmful first.
+    fn by_harm(&self) -> Result<Vec<RaisedTogether>> {
         let fused = self.judge.run(&self.judge.stage.fusing(), self.draft)?.module;
         let is_static = self.judge.goal.mode.activation_bits().is_some();
         let scope = if is_static { Scope::Activations } else { Scope::All };
@@ -178,9 +215,12 @@ impl Search<'_> {
             ops
         };
         let set_of = |op: Op| if is_static { quant::sharing_params(&fused, op) } else { vec![op] };
-        let mut sets: Vec<Vec<Op>> = harms.iter().map(|harm| take(set_of(harm.op))).collect();
-        sets.push(take(self.draft.module.all_ops()));
-        sets.retain(|set| !set.is_empty());
+        let mut sets: Vec<RaisedTogether> = harms
+            .iter()
+            .map(|harm| RaisedTogether { ops: take(set_of(harm.op)), noise: harm.noise })
+            .collect();
+        sets.push(RaisedTogether { ops: take(self.draft.module.all_ops()), noise: 0.0 });
+        sets.retain(|set| !set.ops.is_empty());
         Ok(sets)
     }
 

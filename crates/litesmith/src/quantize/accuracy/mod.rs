@@ -2,6 +2,7 @@
 //! and refuses what is still ruined.
 
 mod blame;
+mod bracket;
 mod budget;
 mod float_repairs;
 mod goal;
