@@ -3,7 +3,7 @@
 from numpy import float16, float32, int8, int16, uint8
 
 from . import lite, litert_torch
-from ._commands import calibrate, compare, convert, inspect, run
+from ._commands import calibrate, chat, compare, convert, inspect, run
 from ._errors import Error, UsageError
 from ._native import __version__
 from ._results import Comparison, Conversion, Inspection
@@ -22,6 +22,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "calibrate",
+    "chat",
     "compare",
     "convert",
     "float16",

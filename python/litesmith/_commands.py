@@ -127,6 +127,11 @@ def run(model: Any, data: Any, *, example_args: Any = None, **options: Any) -> d
         return {name: named[name] for name in [*order, *named]}
 
 
+def chat(model: StrPath, prompt: str, *, max_tokens: int | None = None) -> str:
+    """The reply of a .litertlm file to `prompt`, with the likeliest token at each step, and by default at most 256."""
+    return _native.chat(os.fsdecode(model), prompt, max_tokens)
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder, whose name is left out of errors."""

@@ -13,7 +13,7 @@ from ._errors import UsageError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # These choose what a command prints or where it writes, which the functions decide.
-_OWN = {"output", "json", "data", "print_pipeline"}
+_OWN = {"output", "json", "data", "print_pipeline", "prompt", "max_tokens"}
 
 
 class _Flag(TypedDict):

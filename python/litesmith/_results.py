@@ -123,6 +123,7 @@ class Inspection(_Printed):
     bytes: int
     fit: Fit  # only with `target` or `runtime_version`
     metadata: Metadata  # only where the model has any
+    container: Record  # only for a .litertlm file
 
 
 class Comparison(_Printed):

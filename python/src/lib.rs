@@ -94,6 +94,14 @@ fn run(py: Python, model: PathBuf, samples: &mut Samples, words: Vec<OsString>) 
     call(py, threads, move || litesmith::run_to_bytes(&model, &data, &options))
 }
 
+#[pyfunction]
+#[pyo3(signature = (model, prompt, max_tokens))]
+fn chat(py: Python, model: PathBuf, prompt: String, max_tokens: Option<usize>) -> PyResult<String> {
+    let mut options = litesmith::ChatOptions::default();
+    options.max_tokens = max_tokens.unwrap_or(options.max_tokens);
+    call(py, None, move || litesmith::chat(&model, &prompt, &options, |_| {}))
+}
+
 fn to_json(outcome: Outcome) -> String {
     serde_json::json!(outcome).to_string()
 }
@@ -178,6 +186,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(compare, module)?)?;
     module.add_function(wrap_pyfunction!(inspect, module)?)?;
     module.add_function(wrap_pyfunction!(run, module)?)?;
+    module.add_function(wrap_pyfunction!(chat, module)?)?;
     module.add_function(wrap_pyfunction!(flags, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;

@@ -90,7 +90,7 @@ impl Shaping {
 #[derive(clap::Args)]
 #[command(after_help = "The flags of tflite_convert, such as --saved_model_dir and --output_file, work too.")]
 pub struct Convert {
-    /// A SavedModel folder, a GraphDef, a .keras, .h5, .onnx, .pt2 or .tflite file, or StableHLO
+    /// A SavedModel or Hugging Face folder, a GraphDef, a .keras, .h5, .onnx, .pt2 or .tflite file, or StableHLO
     model: PathBuf,
     /// The file to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "print_pipeline")]
@@ -104,7 +104,7 @@ pub struct Convert {
 
 #[derive(clap::Args)]
 pub struct ConvertFlags {
-    /// The format to write: tflite, c-array, mlir, bytecode or saved-model [default: by the output's extension]
+    /// The format to write: tflite, litertlm, c-array, mlir, bytecode or saved-model [default: by the output's extension]
     #[arg(long, value_name = "FORMAT")]
     emit: Option<Emit>,
     #[command(flatten)]
@@ -129,6 +129,22 @@ pub struct ConvertFlags {
     disable: Vec<String>,
     #[command(flatten)]
     quantize: crate::quantize::Quantize,
+    #[command(flatten)]
+    language: Language,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Language models")]
+struct Language {
+    /// The most tokens in a conversation; less is faster [default: 4096]
+    #[arg(long, value_name = "TOKENS")]
+    context: Option<usize>,
+    /// How many tokens of a prompt can be read at once [default: 32,128,512]
+    #[arg(long, value_name = "TOKENS,...", value_delimiter = ',')]
+    prefill: Vec<usize>,
+    /// Merge this PEFT adapter into the weights
+    #[arg(long, value_name = "FOLDER")]
+    lora: Option<PathBuf>,
 }
 
 impl ConvertFlags {
@@ -137,6 +153,9 @@ impl ConvertFlags {
         options.emit = self.emit.or_else(|| output.and_then(Emit::of_output));
         options.quantize = self.quantize.into();
         options.allow_custom_ops = self.allow_custom_ops;
+        options.language.context = self.language.context;
+        options.language.prefill = self.language.prefill;
+        options.language.lora = self.language.lora;
         options.labels = self.labels;
         options.verify = self.verify;
         options.report = self.report;

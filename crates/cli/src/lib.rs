@@ -52,7 +52,7 @@ enum Command {
     Calibrate(quantize::Calibrate),
     /// Measure a converted model against its source, and name the layers that lose accuracy
     Compare(compare::Compare),
-    /// Run a model on samples
+    /// Run a model on samples, or let a language model answer a prompt
     Run(run::Run),
     /// Show a model's signatures, shapes, op counts and sizes, and check it for a target
     Inspect {

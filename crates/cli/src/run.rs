@@ -1,8 +1,9 @@
 //! The flags of `litesmith run`.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use litesmith::RunOptions;
+use litesmith::{ChatOptions, RunOptions};
 
 use crate::Outcome;
 use crate::quantize::Reading;
@@ -11,10 +12,17 @@ use crate::quantize::Reading;
 pub struct Run {
     model: PathBuf,
     /// The inputs, by name or as arr_0, arr_1, ...
-    #[arg(long, value_name = "IN.npz")]
-    data: PathBuf,
-    #[arg(short, long, value_name = "OUT.npz")]
-    output: PathBuf,
+    #[arg(long, value_name = "IN.npz", required_unless_present = "prompt")]
+    data: Option<PathBuf>,
+    /// Where to write the outputs
+    #[arg(short, long, value_name = "OUT.npz", required_unless_present = "prompt")]
+    output: Option<PathBuf>,
+    /// Print the reply of a .litertlm model to this text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["data", "output", "signature"])]
+    prompt: Option<String>,
+    /// End the reply after this many tokens
+    #[arg(long, value_name = "N", requires = "prompt", default_value_t = ChatOptions::default().max_tokens)]
+    max_tokens: usize,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -42,7 +50,16 @@ impl From<RunFlags> for RunOptions {
 
 impl Run {
     pub fn run(self) -> litesmith::Result<Outcome> {
-        litesmith::run(&self.model, &self.data, &self.output, &self.flags.into())?;
-        Ok(Outcome::default())
+        if let Some((data, output)) = self.data.zip(self.output) {
+            litesmith::run(&self.model, &data, &output, &self.flags.into())?;
+            return Ok(Outcome::default());
+        }
+        let mut options = ChatOptions::default();
+        options.max_tokens = self.max_tokens;
+        let mut terminal = io::stdout();
+        // A failure to print shows in the line that ends the reply.
+        let show = |piece: &str| _ = terminal.write_all(piece.as_bytes()).and_then(|()| terminal.flush());
+        litesmith::chat(&self.model, &self.prompt.unwrap_or_default(), &options, show)?;
+        Ok(Outcome::text(String::new()))
     }
 }

@@ -18,6 +18,15 @@ pub fn from_half(input: &[f16], output: &mut [f32]) {
     });
 }
 
+/// `input` holds bfloat16 values, which need not be aligned.
+pub fn from_bfloat(input: &[u8], output: &mut [f32]) {
+    let widen = |&bits: &[u8; 2]| f32::from_bits(u32::from(u16::from_le_bytes(bits)) << 16);
+    vectorized(
+        #[inline(always)]
+        || output.iter_mut().zip(input.as_chunks().0).for_each(|(y, x)| *y = widen(x)),
+    );
+}
+
 /// Joins the low 2 or 4 `bits` of `elements` into bytes, with the first element in the lowest bits.
 pub fn pack(elements: &[u8], bits: usize, packed: &mut [u8]) {
     if bits == 2 { pack_by::<4>(elements, packed) } else { pack_by::<2>(elements, packed) }

@@ -3,6 +3,7 @@
 //! Callers check shapes: a kernel panics if a slice is too short. No result depends on the thread count.
 
 pub mod binary;
+pub mod blocks;
 pub mod conv;
 pub mod convert;
 pub mod copy;

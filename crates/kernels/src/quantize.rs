@@ -23,6 +23,89 @@ pub fn ranges(values: &[f32], run: usize, groups: usize) -> Vec<(f32, f32)> {
     ranges
 }
 
+/// The greatest magnitude in each run.
+pub fn peaks(values: &[f32], run: usize) -> Vec<f32> {
+    let mut peaks = vec![0.0; values.len() / run];
+    vectorized(
+        #[inline(always)]
+        || {
+            for (peak, run) in peaks.iter_mut().zip(values.chunks_exact(run)) {
+                // The bits of magnitudes sort as the floats do, and integer maxima vectorize.
+                *peak = f32::from_bits(run.iter().fold(0, |peak, value| peak.max(value.abs().to_bits())));
+            }
+        },
+    );
+    peaks
+}
+
+/// Multiplies each row, element by element, by `factors`.
+pub fn scale_columns(rows: &mut [f32], factors: &[f32]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for row in rows.chunks_exact_mut(factors.len()) {
+                row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+            }
+        },
+    );
+}
+
+/// Moves `values` to the nearest of 255 levels around zero, as a kernel with quantized weights does to its input.
+pub fn round_symmetrically(values: &mut [f32]) {
+    let (low, high) = range(values);
+    let largest = maximum(-low, high);
+    if largest > 0.0 {
+        vectorized(
+            #[inline(always)]
+            || values.iter_mut().for_each(|value| *value = round(*value * (127.0 / largest)) * (largest / 127.0)),
+        );
+    }
+}
+
+/// The same with 256 levels that span the values and zero.
+pub fn round_asymmetrically(values: &mut [f32]) {
+    let (low, high) = range(values);
+    let (min, max) = (f64::from(low).min(0.0), f64::from(high).max(0.0));
+    if min < max {
+        let scale = (max - min) / 255.0;
+        let (zero_point, scale) = ((-128.0 - min / scale).round() as f32, scale as f32);
+        let level = |value: f32| round(zero_point + value * (1.0 / scale)).clamp(-128.0, 127.0);
+        vectorized(
+            #[inline(always)]
+            || values.iter_mut().for_each(|value| *value = (level(*value) - zero_point) * scale),
+        );
+    }
+}
+
+/// `output = weights · vector`, where each `run` of a row of weights has the next of `scales`.
+pub fn row_product(vector: &[f32], weights: &[i8], scales: &[f64], run: usize, output: &mut [f32]) {
+    const LANES: usize = 16;
+    let runs = vector.len() / run;
+    for_rows(output, 1, vector.len(), &|first, output| {
+        let rows = weights[first * vector.len()..].chunks_exact(vector.len());
+        let rows = rows.zip(scales[first * runs..].chunks_exact(runs));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (output, (row, scales)) in output.iter_mut().zip(rows) {
+                    let mut totals = [0.0f32; LANES];
+                    for ((weights, inputs), &scale) in row.chunks(run).zip(vector.chunks(run)).zip(scales) {
+                        let (weights, inputs) = (weights.as_chunks::<LANES>(), inputs.as_chunks::<LANES>());
+                        let mut sums = [0.0f32; LANES];
+                        for (weights, inputs) in weights.0.iter().zip(inputs.0) {
+                            (0..LANES).for_each(|lane| sums[lane] += f32::from(weights[lane]) * inputs[lane]);
+                        }
+                        let rest: f32 = weights.1.iter().zip(inputs.1).map(|(&a, b)| f32::from(a) * b).sum();
+                        let rest = rest / LANES as f32;
+                        (0..LANES).for_each(|lane| totals[lane] += (sums[lane] + rest) * scale as f32);
+                    }
+                    *output = totals.iter().sum();
+                }
+            },
+        );
+    });
+}
+
 /// The parameters of one group: `real = scale * (stored - zero_point)`.
 #[derive(Clone, Copy, Debug)]
 pub struct Params {

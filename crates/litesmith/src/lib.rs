@@ -1,6 +1,7 @@
-//! Turns TensorFlow, Keras, StableHLO and `.tflite` models into small, fast, checked `.tflite` files.
+//! Turns PyTorch, ONNX, TensorFlow, Keras, JAX and language models into small, fast, checked files for LiteRT.
 
 mod callable;
+mod chat;
 mod compare;
 mod convert;
 mod error;
@@ -29,17 +30,18 @@ mod source;
 pub mod translate;
 mod verdict;
 
+pub use chat::{ChatOptions, chat};
 pub use compare::{ClassAccuracy, CompareOptions, Comparison, LayerHarm, OutputError, compare};
 pub use convert::{Conversion, OutputCheck, Remark, Severity, calibrate, convert, pipeline};
 pub use error::{Error, Result};
 pub use inspect::{
-    Fit, InspectOptions, Inspection, Metadata, Misfit, SignatureInfo, TensorInfo, TensorMetadata, inspect,
+    Container, ContainerSection, Fit, InspectOptions, Inspection, Metadata, Misfit, SignatureInfo, TensorInfo, TensorMetadata, inspect,
     inspect_with,
 };
 #[doc(hidden)]
 pub use options::{Arrays, ArraysWriter};
 pub use options::{
-    Calibration, Columns, ConvertOptions, Emit, InputShape, IoType, Mode, Quantize, RuntimeVersion,
+    Calibration, Columns, ConvertOptions, Emit, InputShape, IoType, Language, Mode, Quantize, RuntimeVersion,
     Selection, Target,
 };
 #[doc(hidden)]

@@ -131,6 +131,11 @@ impl<'a> Output<'a> {
         Self::create(&self.name, self.inputs)
     }
 
+    /// An empty file with no name. It is on the output's disk, as the temporary folder may be in memory.
+    pub fn scratch(&self) -> Result<File> {
+        tempfile::tempfile_in(folder_of(self.temporary.path())).map_err(|cause| failure(&self.name, cause))
+    }
+
     pub fn file(&mut self) -> &mut File {
         self.temporary.as_file_mut()
     }

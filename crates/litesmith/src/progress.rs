@@ -31,6 +31,16 @@ pub(crate) fn run<C: Holds<Session> + 'static>(
     pipeline.run_with(module, context, &mut |_, _| show_next())
 }
 
+/// Shows the step that it is told of, with how many of its parts are done and how many it has.
+pub(crate) fn steps() -> impl Fn(&'static str, usize, usize) {
+    let bar = bar("{msg} {pos}/{len}", 0);
+    move |step, done, parts| {
+        bar.set_message(step);
+        bar.set_length(parts as u64);
+        bar.set_position(done as u64);
+    }
+}
+
 /// Counts the bytes that go to `output`.
 pub(crate) fn writing(output: impl Write + Seek) -> impl Write + Seek {
     bar("writing {decimal_bytes}", 0).wrap_write(output)

@@ -14,7 +14,7 @@ pub use mapping::files_with_lost_pages;
 pub use num_complex::{Complex32, Complex64};
 pub use quantization::{Granularity, Quantization};
 pub use storage::Blob;
-pub use tensor::{Shape, Tensor, check_rank, element_count};
+pub use tensor::{Identity, Shape, Tensor, check_rank, element_count};
 
 /// Why a tensor could not be made or read.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -31,6 +31,10 @@ enum Data {
     Absent,
 }
 
+/// See [`Tensor::identity`]: an address and a length.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity(usize, usize);
+
 type Compute = dyn Fn(&[Tensor]) -> Result<Tensor> + Send + Sync;
 
 struct Deferred {
@@ -263,6 +267,16 @@ impl Tensor {
             _ => false,
         };
         same_data && self.dtype == other.dtype && self.shape == other.shape
+    }
+
+    /// The same for tensors whose elements are the same bytes in memory, or come from the same computation, for as
+    /// long as one of them lives. `None` for those that are stored in another way.
+    pub fn identity(&self) -> Option<Identity> {
+        match &self.data {
+            Data::Dense(blob) => Some(Identity(blob.as_ptr().addr(), blob.len())),
+            Data::Deferred(deferred) => Some(Identity(Arc::as_ptr(deferred).addr(), self.byte_len())),
+            _ => None,
+        }
     }
 
     /// Gives back the mapped pages that reading this tensor brought in.

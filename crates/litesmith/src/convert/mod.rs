@@ -6,6 +6,7 @@ mod compile;
 mod conversion;
 mod extras;
 mod io_types;
+mod language;
 mod prepare;
 mod provenance;
 mod saved_model;
@@ -18,20 +19,26 @@ use std::path::Path;
 pub use calibrate::calibrate;
 use compile::{compile, read};
 pub use conversion::{Conversion, Remark, Severity};
+use litesmith_language::checkpoint::is_checkpoint;
 pub use verify::OutputCheck;
 
 use crate::inputs::Inputs;
 use crate::options::{ConvertOptions, Emit};
 use crate::output::{Output, is_standard_output};
-use crate::plan::Plan;
+use crate::plan::{LanguagePlan, Plan};
 use crate::{Error, Result, names, progress, shipping, source, verdict};
 
 /// Converts the model at `model`. On failure, an existing `output` stays as it was.
 ///
 /// An `output` of `-` is standard output.
 pub fn convert(model: &Path, output: &Path, options: &ConvertOptions) -> Result<Conversion> {
-    Inputs::watch(&[model], options.inputs(), |inputs| {
+    let models = Vec::from_iter([model].into_iter().chain(options.language.lora.as_deref()));
+    Inputs::watch(&models, options.inputs(), |inputs| {
         let emit = Emit::choose(options.emit, output, is_standard_output(output)).map_err(Error::usage)?;
+        if is_checkpoint(model) {
+            let plan = LanguagePlan::new(options, emit).map_err(Error::usage)?;
+            return Ok(language::convert(model, output, &plan, inputs)?);
+        }
         let plan = Plan::new(options, emit)?;
         match emit {
             Emit::SavedModel => Ok(saved_model::convert(model, output, &plan, inputs)?),
@@ -102,6 +109,9 @@ fn convert_to_file(
 
 /// The passes that [`convert`] would run, as the argument of `litesmith opt -pass-pipeline`.
 pub fn pipeline(model: &Path, options: &ConvertOptions) -> Result<String> {
+    if is_checkpoint(model) {
+        return Err(Error::usage(litesmith_ir::error!("a language model is converted without passes")));
+    }
     let plan = Plan::new(options, options.emit.unwrap_or(Emit::Tflite))?;
     let module = source::read_selected(model, &options.selection)?;
     let plan = prepare::for_model(&plan, model, &module)?;

@@ -1,16 +1,19 @@
 //! `inspect`: what a model takes, gives and holds.
 
+mod container;
 mod fit;
 mod metadata;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
+pub use container::{Container, ContainerSection};
 pub use fit::{Fit, Misfit};
 use indicatif::DecimalBytes;
 use litesmith_ir::def::traits;
 use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
+use litesmith_language::graph::CACHE_PREFIX;
 pub use metadata::{Metadata, TensorMetadata};
 use serde::Serialize;
 
@@ -42,6 +45,9 @@ pub struct Inspection {
     /// LiteRT's model metadata.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
+    /// For a .litertlm file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -93,6 +99,7 @@ fn inspect_watched(model: &Path, options: &InspectOptions) -> Result<Inspection>
         bytes: size_on_disk(model),
         fit: runtime.map(|runtime| Fit::of(model, runtime, options)).transpose()?,
         metadata: Metadata::of(&module),
+        container: Container::of(model)?,
     };
     inspection.count(&module);
     Ok(inspection)
@@ -119,12 +126,14 @@ fn tensor_info((position, endpoint): (usize, &Endpoint)) -> TensorInfo {
 
 impl Inspection {
     fn count(&mut self, module: &Module) {
+        let mut counted = HashSet::new();
         for op in module.functions().into_iter().flat_map(|function| module.walk(function)) {
             let def = module.def(op);
             if !def.has(traits::CONSTANT | traits::TERMINATOR) {
                 *self.ops.entry(def.name.into()).or_default() += 1;
             } else if let Some((&value, data)) =
                 module.results(op).first().and_then(|value| Some((value, module.constant(*value)?)))
+                && data.identity().is_none_or(|identity| counted.insert(identity))
             {
                 let (name, bytes) = match module.ty(value).quantization().filter(|params| params.bits < 8) {
                     Some(params) => {
@@ -153,12 +162,24 @@ impl fmt::Display for TensorInfo {
     }
 }
 
+/// A language model has two caches for each layer, and those of the first stand for all.
+fn list(f: &mut fmt::Formatter<'_>, side: &str, tensors: &[TensorInfo]) -> fmt::Result {
+    let is_later_cache = |tensor: &&TensorInfo| tensor.name.starts_with(CACHE_PREFIX) && !tensor.name.ends_with("_0");
+    let (later_caches, others): (Vec<_>, Vec<_>) = tensors.iter().partition(is_later_cache);
+    others.iter().try_for_each(|tensor| writeln!(f, "  {side} {tensor}"))?;
+    match later_caches.len() {
+        0 => Ok(()),
+        count => writeln!(f, "  {side} and {count} more caches"),
+    }
+}
+
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.container.iter().try_for_each(|container| write!(f, "{container}"))?;
         for signature in &self.signatures {
             writeln!(f, "signature {}", signature.name.as_deref().unwrap_or("(by position)").escape_debug())?;
-            signature.inputs.iter().try_for_each(|input| writeln!(f, "  input  {input}"))?;
-            signature.outputs.iter().try_for_each(|output| writeln!(f, "  output {output}"))?;
+            list(f, "input ", &signature.inputs)?;
+            list(f, "output", &signature.outputs)?;
         }
         self.metadata.iter().try_for_each(|metadata| write!(f, "{metadata}"))?;
         let mut ops: Vec<_> = self.ops.iter().collect();

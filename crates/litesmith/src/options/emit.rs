@@ -11,6 +11,8 @@ super::named::named! {
     Emit, "formats" {
         /// A flatbuffer for LiteRT.
         Tflite = "tflite",
+        /// A language model with its tokenizer, for LiteRT-LM.
+        Litertlm = "litertlm",
         /// StableHLO as text.
         Mlir = "mlir",
         /// StableHLO as MLIR bytecode.
@@ -24,6 +26,7 @@ super::named::named! {
 
 const EXTENSIONS: &[(Emit, &str)] = &[
     (Emit::Tflite, "tflite"),
+    (Emit::Litertlm, "litertlm"),
     (Emit::Mlir, "mlir"),
     (Emit::Bytecode, "mlirbc"),
     (Emit::CArray, "c"),
@@ -49,7 +52,7 @@ impl Emit {
             (Some(format), _) | (_, Some(format)) => Ok(format),
             (None, None) if is_standard_output => Ok(Self::Tflite),
             (None, None) => Err(error!(
-                "the output `{}` must end in .tflite, or for StableHLO in .mlir or .mlirbc",
+                "the output `{}` must end in .tflite, for a language model in .litertlm, or for StableHLO in .mlir or .mlirbc",
                 output.display()
             )
             .help("or name its format with `--emit`")),
@@ -60,6 +63,7 @@ impl Emit {
         use Mode::*;
         match self {
             Self::Tflite | Self::CArray => &[Fp16, WeightInt8, DynamicInt8, DynamicInt4, Int8, Int16x8],
+            Self::Litertlm => &[DynamicInt8, DynamicInt4],
             Self::Mlir | Self::Bytecode => &[WeightInt8, Int8, Bf16],
             Self::SavedModel => &[Fp16, WeightInt8, Int8, Bf16],
         }

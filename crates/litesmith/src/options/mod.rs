@@ -36,6 +36,7 @@ pub struct ConvertOptions {
     /// Whether each part that a float output is joined from, such as boxes and scores, becomes an output.
     pub split_outputs: bool,
     pub quantize: Quantize,
+    pub language: Language,
     /// The device to fit the model to. An op that still cannot run there is an error.
     pub target: Option<Target>,
     /// The oldest release of the runtime that has to run the model.
@@ -57,6 +58,18 @@ impl ConvertOptions {
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
         self.quantize.inputs().chain(self.labels.as_deref())
     }
+}
+
+/// What only a language model takes. Start from `Language::default()`, and set fields.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Language {
+    /// The most tokens in a conversation. The default is 4096, or the model's limit if that is less.
+    pub context: Option<usize>,
+    /// The numbers of tokens that can be read at once, each with a signature. The default is 32, 128 and 512.
+    pub prefill: Vec<usize>,
+    /// The folder of a PEFT adapter to merge into the weights.
+    pub lora: Option<PathBuf>,
 }
 
 /// Which part of a model to convert. The default is all of it.

@@ -19,7 +19,7 @@ pub(crate) fn build(source: &Module, plan: &Plan) -> Result<Pipeline> {
     let shapes = &plan.options.input_shapes;
     let set_shapes = (!shapes.is_empty()).then(|| SET_INPUT_SHAPES.with(shapes.clone()));
     let pipeline = match plan.emit {
-        Emit::Tflite | Emit::CArray => tflite::build(source, plan, set_shapes),
+        Emit::Tflite | Emit::CArray | Emit::Litertlm => tflite::build(source, plan, set_shapes),
         Emit::Mlir | Emit::Bytecode => stablehlo::build(source, &plan.quantization, set_shapes),
         Emit::SavedModel => saved_model::build(source, &plan.quantization, set_shapes),
     }?;

@@ -1,10 +1,12 @@
 //! Flags, recipe and target, resolved once into values that agree with each other.
 
+mod language;
 mod quantization;
 
 use litesmith_devices::Runtime;
 use litesmith_ir::{Result, Session, ensure, error};
 use litesmith_lower::interface::Int32Io;
+pub(crate) use language::LanguagePlan;
 pub(crate) use quantization::Quantization;
 
 use crate::options::{self, ConvertOptions, Emit, IoType, Mode, Quantize, Target};
@@ -74,6 +76,11 @@ impl Plan {
 
     fn check_format(&self) -> Result<()> {
         let (emit, quantization) = (self.emit, &self.quantization);
+        ensure!(
+            emit != Emit::Litertlm && self.options.language == Default::default(),
+            "a .litertlm output, `--context`, `--prefill` and `--lora` need a language model: a Hugging Face folder \
+             with a `config.json`"
+        );
         if let Some(mode) = quantization.mode.filter(|mode| !emit.modes().contains(mode)) {
             return Err(
                 error!("the format `{emit}` cannot hold `--quantize {mode}`").help(list_modes(emit.modes()))

@@ -3,6 +3,7 @@
 mod curves;
 mod elementwise;
 mod hybrid;
+mod row_product;
 mod normalize;
 mod product;
 mod resize;
@@ -11,6 +12,7 @@ mod sums;
 pub use curves::{Curve, NonNegative};
 pub use elementwise::{Arithmetic, Comparison, Piecewise};
 pub use hybrid::Hybrid;
+pub use row_product::RowProduct;
 use litesmith_ir::{Result, ensure};
 use litesmith_tensor::{Quantization, Tensor};
 pub use normalize::{L2Normalization, WideSoftmax, WideningSoftmax};

@@ -2,7 +2,7 @@
 
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{Attr, Fact, Type, Value, attrs};
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{Granularity, Quantization, Tensor};
 
 use super::prelude::*;
 use crate::sparsity::Sparsity;
@@ -17,6 +17,12 @@ rows! {
     PSEUDO_CONST = tfl("tfl.pseudo_const").gives(OUTPUT).attrs(&[VALUE]).traits(CONSTANT);
     /// `value` holds the stored integers, and `qtype` is the result's type.
     PSEUDO_QCONST = tfl("tfl.pseudo_qconst").gives(OUTPUT).attrs(&[QTYPE, VALUE]).traits(CONSTANT);
+    /// Weights of 4 bits in the form that a file has them, with their `scales` beside them: in the type, those of
+    /// a billion weights would take 500 MB. It is only there to be written.
+    PSEUDO_PACKED_QCONST = tfl("tfl.pseudo_packed_qconst")
+        .gives(OUTPUT)
+        .attrs(&[attr("packed", AttrKind::Elements), attr("scales", AttrKind::Elements)])
+        .traits(NEVER_FOLDS);
     /// `compressed_data` holds the elements that `s_param` places. `value` gives only the type.
     PSEUDO_SPARSE_CONST = tfl("tfl.pseudo_sparse_const").gives(OUTPUT).attrs(&[VALUE, SPARSITY, COMPRESSED])
         .traits(NEVER_FOLDS)
@@ -44,7 +50,7 @@ rows! {
 
 /// Whether the op's result is a tensor that a file holds, with no operator to compute it.
 pub fn is_stored(def: &OpDef) -> bool {
-    def.has(CONSTANT) || [&PSEUDO_SPARSE_CONST, &PSEUDO_SPARSE_QCONST, &EXTERNAL_CONST].contains(&def)
+    def.has(CONSTANT) || [&PSEUDO_PACKED_QCONST, &PSEUDO_SPARSE_CONST, &PSEUDO_SPARSE_QCONST, &EXTERNAL_CONST].contains(&def)
 }
 
 struct Densified {
@@ -74,5 +80,15 @@ impl Meaning for Densified {
 /// The operand to give for one that is left out, such as a bias.
 pub fn no_value(ir: &mut Rewriter) -> Value {
     let op = ir.add_op(&NO_VALUE, &[], &[Type::none()], attrs!["value" => Attr::Unit]);
+    ir.result(op)
+}
+
+/// A [`PSEUDO_PACKED_QCONST`]. Each byte of the matrix `packed` holds two weights.
+pub fn packed_constant(ir: &mut Rewriter, packed: Tensor, scales: Tensor, block: usize) -> Value {
+    let format = Quantization::per_tensor(4, true, 1.0, 0);
+    let format =
+        Quantization { granularity: Granularity::Blocks(block), scales: Vec::new(), zero_points: Vec::new(), ..format };
+    let ty = Type::static_tensor(Type::quantized(format), &[packed.shape()[0], 2 * packed.shape()[1]]);
+    let op = ir.add_op(&PSEUDO_PACKED_QCONST, &[], &[ty], attrs!["packed" => packed, "scales" => scales]);
     ir.result(op)
 }

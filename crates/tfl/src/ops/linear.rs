@@ -106,7 +106,7 @@ fn has_sparse_filter(op: OpRef) -> bool {
         .is_some_and(|filter| op.module.attrs(filter).get("s_param").is_some())
 }
 
-fn fully_connected(op: OpRef, activation: Activation) -> Result<FullyConnected> {
+pub(super) fn fully_connected(op: OpRef, activation: Activation) -> Result<FullyConnected> {
     ensure!(!Set("weights_format").holds(op), "litesmith cannot compute with shuffled weights");
     Ok(FullyConnected { keep_dims: op.bool("keep_num_dims")?, activation, prepared: Prepared::default() })
 }

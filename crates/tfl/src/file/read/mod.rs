@@ -7,10 +7,12 @@ mod shapes;
 mod sparsity;
 mod tensor;
 
+use std::cell::RefCell;
+
 use graph::Graph;
 use litesmith_ir::flatbuffer::{Table, damaged, entry};
-use litesmith_ir::{Attr, Attrs, Module, Result, bail, ensure};
-use litesmith_tensor::{Blob, Bytes};
+use litesmith_ir::{Attr, Attrs, Module, Result, Type, bail, ensure};
+use litesmith_tensor::{Blob, Bytes, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schema::{self, buffer, metadata, model, signature_def, sub_graph};
@@ -68,6 +70,7 @@ pub fn read(blob: Blob, options: &ReadOptions) -> Result<Module> {
         root,
         options,
         buffers: root.tables(model::BUFFERS)?,
+        decoded: RefCell::default(),
         codes: root.tables(model::OPERATOR_CODES)?,
         functions: subgraphs.iter().enumerate().map(name).collect::<Result<_>>()?,
     };
@@ -125,6 +128,8 @@ struct File<'a> {
     root: Table<'a>,
     options: &'a ReadOptions,
     buffers: Vec<Table<'a>>,
+    /// By their buffers and types, so that constants which share a buffer share their data.
+    decoded: RefCell<FxHashMap<(u32, Type), Tensor>>,
     codes: Vec<Table<'a>>,
     /// The name of each subgraph's function.
     functions: Vec<String>,

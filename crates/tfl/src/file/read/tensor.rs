@@ -1,5 +1,7 @@
 //! A subgraph's tensors, as types and constants.
 
+use std::collections::hash_map::Entry;
+
 use litesmith_ir::flatbuffer::{Table, entry};
 use litesmith_ir::{
     Attr, Attrs, Location, OpDef, Result, Signedness, Type, TypeKind, Value, attrs, ensure, error,
@@ -119,7 +121,11 @@ impl Graph<'_> {
                 !bytes.is_empty() || ty.element_count() == Some(0),
                 "it is read before any operator writes it"
             );
-            elements(bytes, ty)?
+            let mut decoded = self.file.decoded.borrow_mut();
+            match decoded.entry((buffer, ty)) {
+                Entry::Occupied(shared) => shared.get().clone(),
+                Entry::Vacant(new) => new.insert(elements(bytes, ty)?).clone(),
+            }
         };
         Ok((
             if is_quantized { &ops::PSEUDO_QCONST } else { &ops::PSEUDO_CONST },

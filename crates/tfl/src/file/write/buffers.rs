@@ -5,7 +5,7 @@ use std::io::Write;
 
 use litesmith_ir::flatbuffer::Table;
 use litesmith_ir::{Result, error};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::{DType, Identity, Tensor};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::builder::{Builder, Field};
@@ -25,6 +25,8 @@ pub struct Buffers {
     /// The first is the empty buffer of all tensors that have no data.
     contents: Vec<Tensor>,
     small: FxHashMap<Vec<u8>, usize>,
+    /// Those that several tensors share are computed once.
+    large: FxHashMap<Identity, usize>,
     /// Whether large buffers are found by their offset in the file, rather than by a flatbuffer's pointer.
     by_offset: bool,
     /// The buffers from this one on hold metadata.
@@ -44,6 +46,7 @@ impl Buffers {
         Self {
             contents: vec![Tensor::vector(Vec::<u8>::new())],
             small,
+            large: FxHashMap::default(),
             by_offset,
             first_metadata: usize::MAX,
         }
@@ -54,7 +57,7 @@ impl Buffers {
         let next = self.contents.len();
         let index = match data.byte_len() {
             ..=SMALL_BYTES => *self.small.entry(data.blob()?.to_vec()).or_insert(next),
-            _ => next,
+            _ => data.identity().map_or(next, |identity| *self.large.entry(identity).or_insert(next)),
         };
         if index == next {
             self.contents.push(data);

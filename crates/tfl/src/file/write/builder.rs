@@ -52,6 +52,7 @@ impl Field {
 pub struct Builder {
     inner: FlatBufferBuilder<'static>,
     shapes: FxHashMap<Vec<i32>, Field>,
+    zeros: FxHashMap<usize, Field>,
 }
 
 impl Builder {
@@ -94,6 +95,15 @@ impl Builder {
             .shapes
             .entry(sizes)
             .or_insert_with_key(|sizes| Field::Pointer(inner.create_vector(sizes).as_union_value()))
+    }
+
+    /// Those of weights are long runs of zeros, of which each length is stored once.
+    pub fn zero_points(&mut self, points: &[i64]) -> Field {
+        if points.len() == 1 || points.iter().any(|&point| point != 0) {
+            return self.vector(points);
+        }
+        let inner = &mut self.inner;
+        *self.zeros.entry(points.len()).or_insert_with(|| Field::Pointer(inner.create_vector(points).as_union_value()))
     }
 
     /// Serves for a vector of bytes too.

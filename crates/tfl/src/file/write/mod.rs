@@ -14,7 +14,7 @@ use std::io::{BufWriter, Seek, Write};
 use buffers::{Buffers, failure};
 use builder::{Builder, Field, Offset};
 use graph::Graph;
-use litesmith_ir::{Attr, Attrs, Block, Endpoint, Module, Result, Signature, ensure, error};
+use litesmith_ir::{Attr, Attrs, Block, Endpoint, Module, Result, Signature, Type, ensure, error};
 use rustc_hash::FxHashMap;
 
 use super::schema::{
@@ -71,6 +71,8 @@ struct Writer<'m> {
     module: &'m Module,
     builder: Builder,
     buffers: Buffers,
+    /// The table of each quantized element type that has a scale for each channel.
+    channel_scales: FxHashMap<Type, Field>,
     codes: Vec<Code>,
     release: Release,
     /// The name and the body of each subgraph's function.
@@ -86,6 +88,7 @@ impl<'m> Writer<'m> {
             module,
             builder: Builder::default(),
             buffers: Buffers::new(options.buffer_offsets),
+            channel_scales: FxHashMap::default(),
             codes: Vec::new(),
             release: options.oldest_release.max(FIRST_RELEASE),
             sources: Vec::new(),

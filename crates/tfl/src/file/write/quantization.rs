@@ -17,33 +17,45 @@ impl Graph<'_, '_> {
             Granularity::Axis(axis) => axis,
             Granularity::Blocks(size) => return self.blockwise(name, ty, quantization, size),
         };
+        // Each signature has a tensor of its own for weights that they share, and the scales can be many.
+        let is_long = quantization.scales.len() > 1;
+        if let Some(&table) = self.writer.channel_scales.get(&ty.element()).filter(|_| is_long) {
+            return Ok(table);
+        }
         let scales: Vec<_> = quantization.scales.iter().map(|&scale| scale as f32).collect();
         let builder = &mut self.writer.builder;
         let fields = [
             (parameters::SCALE, builder.vector(&scales)),
-            (parameters::ZERO_POINT, builder.vector(&quantization.zero_points)),
+            (parameters::ZERO_POINT, builder.zero_points(&quantization.zero_points)),
             (parameters::QUANTIZED_DIMENSION, Field::index(axis)),
         ];
-        Ok(builder.child(&fields))
+        let table = builder.child(&fields);
+        self.writer.channel_scales.extend(is_long.then_some((ty.element(), table)));
+        Ok(table)
     }
 
-    /// The scales of blocks are a tensor of their own. The kernels want it in float16.
+    /// The kernels want the scales in float16.
     fn blockwise(&mut self, name: &str, ty: Type, quantization: &Quantization, size: usize) -> Result<Field> {
         let mut shape = ty.static_shape().ok_or_else(|| error!("{ty} has blocks, but no fixed shape"))?;
         shape.last_mut().into_iter().for_each(|last| *last /= size.max(1));
+        let fits_half = quantization.scales.iter().all(|&scale| f16::from_f64(scale).to_f64() == scale);
+        let dtype = if fits_half { DType::F16 } else { DType::F32 };
+        let scales = Tensor::from_f64s(dtype, &shape, &quantization.scales)?;
+        let has_zero_points = quantization.zero_points.iter().any(|&zero_point| zero_point != 0);
+        let zero_points = has_zero_points.then(|| Tensor::from_i64s(DType::I32, &shape, &quantization.zero_points));
+        self.blocks(name, scales, zero_points.transpose()?, size)
+    }
+
+    /// The scales of blocks, and their zero points, are tensors of their own.
+    pub fn blocks(&mut self, name: &str, scales: Tensor, zero_points: Option<Tensor>, size: usize) -> Result<Field> {
         let mut add = |suffix, data: Tensor| {
-            let (name, ty) =
-                (self.unused_name(&format!("{name}_{suffix}")), Type::static_tensor(data.dtype(), &shape));
+            let name = self.unused_name(&format!("{name}_{suffix}"));
+            let ty = Type::static_tensor(data.dtype(), data.shape());
             let buffer = self.buffer(&data, ty)?;
             self.add(&name, ty, None, vec![buffer])
         };
-        let fits_half = quantization.scales.iter().all(|&scale| f16::from_f64(scale).to_f64() == scale);
-        let dtype = if fits_half { DType::F16 } else { DType::F32 };
-        let scales = add("scales", Tensor::from_f64s(dtype, &shape, &quantization.scales)?)?;
-        let zero_points = match quantization.zero_points.iter().all(|&zero_point| zero_point == 0) {
-            true => schema::NO_TENSOR,
-            false => add("zero_points", Tensor::from_i64s(DType::I32, &shape, &quantization.zero_points)?)?,
-        };
+        let scales = add("scales", scales)?;
+        let zero_points = zero_points.map_or(Ok(schema::NO_TENSOR), |data| add("zero_points", data))?;
         let builder = &mut self.writer.builder;
         let details = builder.child(&[
             (blockwise::SCALES, Field::Int(scales)),

@@ -131,7 +131,8 @@ impl<'m> Graph<'_, 'm> {
         if sizes.contains(&DYNAMIC) {
             fields.push((tensor::SHAPE_SIGNATURE, self.shape(sizes)?));
         }
-        if let Some(quantization) = ty.quantization() {
+        let has_scales = fields.iter().any(|&(slot, _)| slot == tensor::QUANTIZATION);
+        if let Some(quantization) = ty.quantization().filter(|_| !has_scales) {
             fields.push((tensor::QUANTIZATION, self.quantization(name, ty, quantization)?));
         }
         fields.extend([
@@ -180,6 +181,12 @@ impl<'m> Graph<'_, 'm> {
             return Ok(vec![(tensor::EXTERNAL_BUFFER, Field::Int(self.writer.external_buffer(place)))]);
         }
         let ty = op.result_type(0)?;
+        if op.def() == &ops::PSEUDO_PACKED_QCONST {
+            let (name, scales) = (name_of(op.module, op.results()[0]), op.tensor("scales")?);
+            let block = ty.element_count().unwrap_or(0) / scales.len().max(1);
+            let buffer = Field::index(self.writer.buffers.add(op.tensor("packed")?)?);
+            return Ok(vec![(tensor::BUFFER, buffer), (tensor::QUANTIZATION, self.blocks(&name, scales, None, block)?)]);
+        }
         let (elements, sparsity) = match op.attr("s_param") {
             Some(attr) => {
                 let table = sparsity::table(&mut self.writer.builder, &Sparsity::from_attr(attr)?);
