@@ -3,12 +3,14 @@
 As a script, it writes the fuzzers' corpus: `python tests/seeds.py LITESMITH FOLDER`.
 """
 
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import keras_seeds
+import language_models
 import model_metadata as meta
 import numpy as np
 import onnx_models
@@ -103,6 +105,21 @@ def described(companions):
     return test_foreign_files.with_metadata(companions / "model.tflite", companions, data).read_bytes()
 
 
+def language_settings(companions):
+    """Each begins with the number of the file that it replaces."""
+    adapter = language_models.save_adapter(companions / "language", "lora")
+    language_models.save(adapter)
+    for config in language_models.CONFIGS.values():
+        yield b"\0" + json.dumps(language_models.BASE | config).encode()
+    yield from (b"\1" + template.encode() for template in language_models.TEMPLATES.values())
+    yield b"\2" + (adapter / "adapter_config.json").read_bytes()
+
+
+def litertlm(litesmith, companions):
+    flags = ["--emit", "litertlm", "--quantize", "dynamic-int4", "--context", "8", "-o", "-"]
+    return subprocess.run([litesmith, "convert", companions / "language", *flags], capture_output=True).stdout
+
+
 def write_corpus(litesmith, folder):
     (companions := folder / "companions").mkdir(parents=True)
     write_companions(litesmith, companions)
@@ -123,12 +140,16 @@ def write_corpus(litesmith, folder):
         "onnx": onnx_models.seeds(),
         "keras": list(keras_seeds.files(companions)),
         "keras_config": list(keras_seeds.configs(companions)),
+        "language_settings": list(language_settings(companions)),
+        "litertlm": [litertlm(litesmith, companions)],
         "samples": list(keras_seeds.samples(companions)),
         "statistics": [(companions / "model.stats").read_bytes()],
     }
     for target, seeds in corpus.items():
         (folder / target).mkdir()
-        for index, seed in enumerate(seed for seed in seeds if len(seed) < 20_000 or target.startswith("keras")):
+        for index, seed in enumerate(
+            seed for seed in seeds if len(seed) < 20_000 or target.startswith(("keras", "litertlm"))
+        ):
             (folder / target / f"seed-{index}").write_bytes(seed)
 
 

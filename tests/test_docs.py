@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import jax
+import language_models
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -25,6 +26,10 @@ def scripts(page):
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     commands = (re.sub(r"^(cargo|pip) install .*\n", "", block, flags=re.MULTILINE) for block in blocks)
     return [script for script in commands if re.search(r"(^|\()litesmith ", script, re.MULTILINE)]
+
+
+def python_example(page):
+    return re.search(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)[1]
 
 
 def frozen_detector():
@@ -79,6 +84,8 @@ def stock(litesmith, tmp_path_factory):
     for number, shard in enumerate(np.split(IMAGES, 2), 1):
         np.savez(folder / f"shard-{number}.npz", image=shard)
         Image.fromarray(np.uint8(shard[0, 0, ..., 0].clip(0, 1) * 255)).save(folder / f"photos/{number}.png")
+    language_models.save(folder / "my-model")
+    (folder / "text.txt").write_text("A few words, and then a few more. " * 30)
     write_flowers(folder)
     write_gestures(folder)
     return folder
@@ -115,7 +122,7 @@ def test_the_guide_for_photos_ends_with_the_right_label(litesmith, stock, tmp_pa
     assert "right class: 100.0% before, 100.0% after" in printed and "in float: nothing" in printed
     assert "uint8[?, 32, 32, 3], scale 1, zero point 0" in printed and "3 labels: daisy, rose, tulip" in printed
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)[1], {})
+    exec(python_example(page), {})
     assert capsys.readouterr().out == "rose\n"
 
 
@@ -129,6 +136,14 @@ def test_the_guide_for_sensors_ends_with_an_array_that_classifies(litesmith, sto
         interpreter.set_input(windows[:1], 0)
         interpreter.invoke()
         assert interpreter.get_output(0).argmax() == index
+
+
+def test_the_guide_for_language_models_ends_with_a_reply(litesmith, stock, tmp_path, monkeypatch, capsys):
+    page = ROOT / "docs/guide-language.md"
+    assert "perplexity: " in run(scripts(page)[0], litesmith, stock, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec(python_example(page), {})
+    assert capsys.readouterr().out.strip()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -165,3 +165,21 @@ fn saved_model_with(replaced: &[(&str, &[u8])]) {
     }
     convert(folder.path(), folder.path(), &ConvertOptions::default());
 }
+
+/// The settings of a language model, its chat template, and the settings of an adapter.
+pub fn language_settings(bytes: &[u8]) {
+    let (folder, sound) = (tempfile::tempdir().unwrap(), companion("language"));
+    for file in fs::read_dir(sound).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    let Some((choice, text)) = bytes.split_first() else { return };
+    let files = ["config.json", "chat_template.jinja", "adapter_config.json"];
+    fs::write(folder.path().join(files[usize::from(*choice) % files.len()]), text).unwrap();
+    let mut options = ConvertOptions::default();
+    options.language.lora = Some(folder.path().into());
+    let _ = litesmith::convert(folder.path(), &folder.path().join("output.litertlm"), &options);
+}
+
+pub fn litertlm(bytes: &[u8]) {
+    with_file(bytes, |file, _| drop(litesmith::inspect(file)));
+}

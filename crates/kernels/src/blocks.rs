@@ -76,7 +76,8 @@ pub fn pack(weights: &[f32], scales: &[f32], packed: &mut [u8]) {
         || {
             for ((packed, block), scale) in packed.iter_mut().zip(blocks).zip(scales) {
                 let inverse = 1.0 / scale;
-                let nibble = |weight: f32| (within(weight * inverse, LEVELS[0], LEVELS[1]) + ROUNDER).to_bits() & 0xf;
+                let nibble =
+                    |weight: f32| (within(weight * inverse, LEVELS[0], LEVELS[1]) + ROUNDER).to_bits() & 0xf;
                 for (byte, &[low, high]) in packed.iter_mut().zip(block.as_chunks().0) {
                     *byte = (nibble(low) | nibble(high) << 4) as u8;
                 }

@@ -60,7 +60,8 @@ impl Packed {
 
     /// The dot product of one column with `vector`.
     pub fn column_times(&self, column: usize, vector: &[f32]) -> f32 {
-        let elements = self.panel(column - column % self.width)[column % self.width..].iter().step_by(self.width);
+        let elements =
+            self.panel(column - column % self.width)[column % self.width..].iter().step_by(self.width);
         elements.zip(vector).map(|(a, b)| a * b).sum()
     }
 

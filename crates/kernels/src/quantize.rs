@@ -57,7 +57,11 @@ pub fn round_symmetrically(values: &mut [f32]) {
     if largest > 0.0 {
         vectorized(
             #[inline(always)]
-            || values.iter_mut().for_each(|value| *value = round(*value * (127.0 / largest)) * (largest / 127.0)),
+            || {
+                values
+                    .iter_mut()
+                    .for_each(|value| *value = round(*value * (127.0 / largest)) * (largest / 127.0))
+            },
         );
     }
 }

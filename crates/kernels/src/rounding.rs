@@ -51,17 +51,24 @@ impl Feedback {
         (0..len).for_each(|i| rest[i * len + i] += f64::from(damping) * rest[i * len + i] + floor);
         // Factors the matrix as U·D·Uᵀ, from its last row up.
         let mut shares = vec![0.0; len * len];
-        vectorized(#[inline(always)] || {
-        for last in (0..len).rev() {
-            let (upper, pivot) = rest.split_at_mut(last * len);
-            for (row, values) in upper.chunks_exact_mut(len).enumerate().filter(|_| pivot[last] > floor / 2.0)
-            {
-                let share = pivot[row] / pivot[last];
-                shares[last * len + row] = share as f32;
-                values[..=row].iter_mut().zip(&*pivot).for_each(|(value, pivot)| *value -= share * pivot);
-            }
-        }
-        });
+        vectorized(
+            #[inline(always)]
+            || {
+                for last in (0..len).rev() {
+                    let (upper, pivot) = rest.split_at_mut(last * len);
+                    for (row, values) in
+                        upper.chunks_exact_mut(len).enumerate().filter(|_| pivot[last] > floor / 2.0)
+                    {
+                        let share = pivot[row] / pivot[last];
+                        shares[last * len + row] = share as f32;
+                        values[..=row]
+                            .iter_mut()
+                            .zip(&*pivot)
+                            .for_each(|(value, pivot)| *value -= share * pivot);
+                    }
+                }
+            },
+        );
         Self { order, shares }
     }
 

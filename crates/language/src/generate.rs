@@ -14,7 +14,12 @@ use crate::graph::{CACHE_PREFIX, DECODE, LOGITS, MASK, POSITIONS, TOKENS};
 const INCOMPLETE: char = char::REPLACEMENT_CHARACTER;
 
 /// Returns the reply, of at most `max_tokens`, and gives it to `show` piece by piece as it grows.
-pub fn generate(container: &Container, prompt: &str, max_tokens: usize, show: &mut dyn FnMut(&str)) -> Result<String> {
+pub fn generate(
+    container: &Container,
+    prompt: &str,
+    max_tokens: usize,
+    show: &mut dyn FnMut(&str),
+) -> Result<String> {
     let (metadata, tokenizer) = (container.metadata()?, Tokenizer::new(container.tokenizer()?)?);
     ensure!(!metadata.template.is_empty(), "it holds no chat template");
     let tokens_of = |union: &TokenUnion| match &union.ids {
@@ -98,7 +103,12 @@ impl Session {
                     results[output(name)?] = Tensor::full(DType::F32, &shape, 0.0)?;
                     Feed::Cache(output(name)?)
                 }
-                _ => return Err(error!("only LiteRT-LM knows what to give its input `{}`", name.escape_debug())),
+                _ => {
+                    return Err(error!(
+                        "only LiteRT-LM knows what to give its input `{}`",
+                        name.escape_debug()
+                    ));
+                }
             });
         }
         let evaluator = Evaluator::new(module, decode.function)?;

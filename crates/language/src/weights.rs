@@ -76,7 +76,9 @@ impl Rows for Rounded {
     fn read(&self, rows: Range<usize>, values: &mut [f32]) {
         let columns = self.shape[1];
         let [integer_bytes, scale_bytes] = self.format.row_bytes(columns);
-        let part = |all: &Blob, bytes: usize| all.slice(rows.start * bytes, rows.len() * bytes).expect("it has the rows");
+        let part = |all: &Blob, bytes: usize| {
+            all.slice(rows.start * bytes, rows.len() * bytes).expect("it has the rows")
+        };
         let (integers, scales) = (part(&self.integers, integer_bytes), part(&self.scales, scale_bytes));
         match self.format {
             Format::Int8 => {
@@ -137,7 +139,8 @@ impl Weights {
 
     /// How many matrices are in `format`.
     pub fn count(&self, format: Format) -> usize {
-        let is_in_format = |stored: &&Stored| matches!(stored, Stored::Rounded(rounded) if rounded.format == format);
+        let is_in_format =
+            |stored: &&Stored| matches!(stored, Stored::Rounded(rounded) if rounded.format == format);
         self.matrices.values().filter(is_in_format).count()
     }
 }

@@ -35,8 +35,8 @@ pub use compare::{ClassAccuracy, CompareOptions, Comparison, LayerHarm, OutputEr
 pub use convert::{Conversion, OutputCheck, Remark, Severity, calibrate, convert, pipeline};
 pub use error::{Error, Result};
 pub use inspect::{
-    Container, ContainerSection, Fit, InspectOptions, Inspection, Metadata, Misfit, SignatureInfo, TensorInfo, TensorMetadata, inspect,
-    inspect_with,
+    Container, ContainerSection, Fit, InspectOptions, Inspection, Metadata, Misfit, SignatureInfo,
+    TensorInfo, TensorMetadata, inspect, inspect_with,
 };
 #[doc(hidden)]
 pub use options::{Arrays, ArraysWriter};

@@ -1,3 +1,4 @@
+use litesmith_kernels::blocks::{self, BLOCK};
 use litesmith_kernels::quantize::{self, Params, RunParams};
 use litesmith_kernels::rounding::{Feedback, Row};
 use litesmith_kernels::statistics::{self, Channels};
@@ -113,4 +114,39 @@ fn feedback_lowers_the_error_on_correlated_inputs() {
         plain += error(&weights.iter().map(|x| (x * 4.0).round() / 4.0).collect::<Vec<_>>());
     }
     assert!(compensated < plain / 4.0, "{compensated} against {plain}");
+}
+
+#[test]
+fn searched_scales_beat_the_plain_ones_and_survive_storage() {
+    let (weights, importance) = (noise(8 * 2 * BLOCK), Vec::from_iter((0..2 * BLOCK).map(|column| 1.0 + column as f32)));
+    let error = |scales: &[f32]| {
+        let (mut packed, mut stored) = (vec![0; weights.len() / 2], vec![0.0; weights.len()]);
+        blocks::pack(&weights, scales, &mut packed);
+        blocks::unpack(&packed, scales, &mut stored);
+        let misses = weights.iter().zip(stored).map(|(weight, stored)| (weight - stored).powi(2));
+        misses.zip(importance.iter().cycle()).map(|(miss, importance)| miss * importance).sum::<f32>()
+    };
+    let mut searched = vec![0.0; weights.len() / BLOCK];
+    blocks::search_scales(&weights, &importance, &mut searched);
+    let plain: Vec<f32> = quantize::peaks(&weights, BLOCK).iter().map(|peak| peak / 7.0).collect();
+    assert!(error(&searched) < 0.9 * error(&plain));
+
+    let mut extremes = [0.0; 3];
+    blocks::search_scales(&[[0.0; BLOCK], [1e-6; BLOCK], [1e9; BLOCK]].concat(), &importance, &mut extremes);
+    for scale in searched.into_iter().chain(extremes) {
+        assert!(scale > 0.0 && half::f16::from_f32(scale).to_f32() == scale);
+        assert_eq!(half::bf16::from_f32(scale).to_f32(), scale);
+    }
+}
+
+#[test]
+fn a_row_times_integers_is_the_product_with_their_floats() {
+    for (depth, run) in [(64, 32), (37, 37)] {
+        let (vector, mut output) = (noise(depth), [0.0; 3]);
+        let weights: Vec<i8> = noise(3 * depth).iter().map(|value| (value * 127.0) as i8).collect();
+        let scales: Vec<f64> = (1..=3 * depth / run).map(|index| index as f64 / 64.0).collect();
+        quantize::row_product(&vector, &weights, &scales, run, &mut output);
+        let term = |index: usize| vector[index % depth] * f32::from(weights[index]) * scales[index / run] as f32;
+        assert_close(&output, &[0, 1, 2].map(|row| (row * depth..(row + 1) * depth).map(term).sum()));
+    }
 }

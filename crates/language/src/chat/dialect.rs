@@ -15,12 +15,15 @@ const KEYWORDS: &[&str] = &["and", "or", "not", "in", "is", "if", "elif", "else"
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let code = r#"((?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^"'])*?)"#;
     let raw = r"\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw\s*[-+]?%\}";
-    Regex::new(&format!(r"(?s)\{{#.*?#\}}|{raw}|(\{{%[-+]?){code}([-+]?%\}})|(\{{\{{[-+]?){code}([-+]?\}}\}})"))
-        .expect("it is fixed")
+    Regex::new(&format!(
+        r"(?s)\{{#.*?#\}}|{raw}|(\{{%[-+]?){code}([-+]?%\}})|(\{{\{{[-+]?){code}([-+]?\}}\}})"
+    ))
+    .expect("it is fixed")
 });
 /// A string, a word, a run of spaces, or any other character.
-static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\s+|."#).expect("it is fixed"));
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\s+|."#).expect("it is fixed")
+});
 
 pub fn rewrite(template: &str) -> String {
     let rewritten = TAG.replace_all(template, |tag: &Captures| {
@@ -53,7 +56,8 @@ fn expression(mut tokens: &[&str], depth: usize) -> String {
             tokens = &rest[inner.len() + 1..];
             let arguments = expression(inner, depth + 1);
             let method = value_start.filter(|_| token == "(" && before[0] == ".").and_then(|start: usize| {
-                let receiver = text[start..].trim_end().strip_suffix(before[1])?.trim_end().strip_suffix('.')?;
+                let receiver =
+                    text[start..].trim_end().strip_suffix(before[1])?.trim_end().strip_suffix('.')?;
                 Some((start, method_as_filter(receiver, before[1], &arguments)?))
             });
             match method {
@@ -128,7 +132,10 @@ mod tests {
             ("{{ 'x' + text.split('>')[0].rstrip('b').lstrip().upper() }}", "xA<"),
             ("{% if not(text.strip().startswith('a') and text.endswith(')')) %}yes{% endif %}", "yes"),
             ("{{ ', '.join(entry.keys()|sort) }}", "empty, key"),
-            ("{{ entry.get('key') }} {{ entry.get('other', 3) }} {{ entry.get('other') is none }}", "v 3 true"),
+            (
+                "{{ entry.get('key') }} {{ entry.get('other', 3) }} {{ entry.get('other') is none }}",
+                "v 3 true",
+            ),
             ("{% for a, b in {'k': {'j': 1}.values()}.items() %}{{ a }}{{ b[0] }}{% endfor %}", "k1"),
             ("{{ entry.empty is none }} {{ entry.key is not none }} {{ absent is none }}", "true true false"),
             ("{{ [1, 2]|tojson(indent=4) }}", "[1, 2]"),
@@ -140,16 +147,19 @@ mod tests {
 
     #[test]
     fn text_strings_and_comments_stay_as_they_are() {
-        let template = "it's x.strip() {# a.strip() #}{{ 'y.strip() }} is none' }}{% raw %}{{ z.strip() }}{% endraw %}";
+        let template =
+            "it's x.strip() {# a.strip() #}{{ 'y.strip() }} is none' }}{% raw %}{{ z.strip() }}{% endraw %}";
         assert_eq!(rewrite(template), template);
     }
 
     #[test]
     fn any_mix_of_tokens_is_rewritten_without_a_panic() {
-        let pieces = ["{{", "}}", "{%", "%}", "(", ")", "[", "]", ".", "get", "strip", "'", " ", "é", "|", "tojson"];
+        let pieces =
+            ["{{", "}}", "{%", "%}", "(", ")", "[", "]", ".", "get", "strip", "'", " ", "é", "|", "tojson"];
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..2000 {
-            let code: String = (0..random.usize(..24)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let code: String =
+                (0..random.usize(..24)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             assert!(rewrite(&format!("{{{{{code}}}}}")).starts_with("{{"));
         }
     }

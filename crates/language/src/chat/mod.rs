@@ -50,7 +50,10 @@ impl Folders<'_> {
         })?;
         let tokenizer = Tokenizer::new(read_text(&path)?)?;
         let (own, models) = (tokenizer.vocabulary(), decoder.vocabulary());
-        ensure!(own <= models, "the tokenizer has {own} tokens, but the model only {models}, so it is another model's");
+        ensure!(
+            own <= models,
+            "the tokenizer has {own} tokens, but the model only {models}, so it is another model's"
+        );
         Ok(tokenizer)
     }
 
@@ -62,17 +65,22 @@ impl Folders<'_> {
             }
             let config = Settings::read_if_present(&folder.join(checkpoint::TOKENIZER_CONFIG))?;
             let Some(templates) = config.get("chat_template") else { continue };
-            let named = templates.as_array().and_then(|all| all.iter().find(|named| named["name"] == "default"));
+            let named =
+                templates.as_array().and_then(|all| all.iter().find(|named| named["name"] == "default"));
             let text = named.map_or(templates, |named| &named["template"]).as_str();
-            return Ok(Some(text.ok_or_else(|| config.fault("chat_template", "has no default template"))?.into()));
+            return Ok(Some(
+                text.ok_or_else(|| config.fault("chat_template", "has no default template"))?.into(),
+            ));
         }
         Ok(None)
     }
 
     fn special_tokens(&self) -> Result<Vec<(String, String)>> {
-        let files = [self.settings(checkpoint::TOKENIZER_CONFIG)?, self.settings(checkpoint::SPECIAL_TOKENS)?];
+        let files =
+            [self.settings(checkpoint::TOKENIZER_CONFIG)?, self.settings(checkpoint::SPECIAL_TOKENS)?];
         let text_of = |token: &Value| token.get("content").unwrap_or(token).as_str().map(str::to_owned);
-        let entry = |&name: &&str| Some((name.into(), files.iter().find_map(|file| text_of(file.get(name)?))?));
+        let entry =
+            |&name: &&str| Some((name.into(), files.iter().find_map(|file| text_of(file.get(name)?))?));
         Ok(SPECIAL_TOKENS.iter().filter_map(entry).collect())
     }
 
@@ -95,7 +103,8 @@ impl Folders<'_> {
 
         let mut start_token = tokenizer.start_token()?;
         if published.is_some() {
-            let start = start_token.map(|token| separable_start(&prompt, token, tokenizer)).transpose()?.flatten();
+            let start =
+                start_token.map(|token| separable_start(&prompt, token, tokenizer)).transpose()?.flatten();
             start_token = start_token.filter(|_| start.is_some());
             template = start.map_or(template.clone(), |start| template.without_start(&start));
         }

@@ -13,7 +13,8 @@ const FUEL: u64 = 1_000_000;
 /// A model that was not trained to chat continues the text.
 pub(super) const PLAIN: &str = "{% for message in messages %}{{ message.content }}{% endfor %}";
 
-/// LiteRT-LM gives each message's content as a list of parts, where templates expect text.
+/// LiteRT-LM gives each message's content as a list of parts, where templates expect text. For no tools it gives
+/// an empty text, where they expect none.
 const JOIN_PARTS: &str = "\
 {%- set conversation = namespace(messages=[]) -%}
 {%- for message in messages -%}
@@ -23,7 +24,7 @@ const JOIN_PARTS: &str = "\
 {%- set conversation.messages = conversation.messages + [message] -%}
 {%- endfor -%}
 {%- set messages = conversation.messages -%}
-{%- set tools = tools|default(none) -%}
+{%- set tools = tools if tools else none -%}
 ";
 
 #[derive(Clone, Copy)]
@@ -39,7 +40,10 @@ pub struct Template(pub String);
 impl Template {
     /// `special_tokens` are the names and texts that transformers gives a template, such as `bos_token`.
     pub(super) fn adapt(published: &str, special_tokens: &[(String, String)]) -> Result<Self> {
-        ensure!(published.len() <= MAX_BYTES, "the chat template is longer than the limit of {MAX_BYTES} bytes");
+        ensure!(
+            published.len() <= MAX_BYTES,
+            "the chat template is longer than the limit of {MAX_BYTES} bytes"
+        );
         let mut source = JOIN_PARTS.to_owned();
         for (name, text) in special_tokens {
             source += &format!("{{%- set {name} = {} -%}}\n", json!(text));
@@ -70,6 +74,7 @@ impl Template {
         let values = json!({
             "messages": Vec::from_iter(turns.iter().map(message)),
             "add_generation_prompt": matches!(turns.last(), Some(Turn::User(_))),
+            "tools": "",
             "bos_token": "",
             "eos_token": "",
         });
@@ -93,15 +98,19 @@ pub(super) fn environment() -> Environment<'static> {
     environment.set_trim_blocks(true);
     environment.set_lstrip_blocks(true);
     environment.add_test("none", |value: Value| value.is_undefined());
-    environment.add_filter("lstrip", |text: &str, of: Option<&str>| text.trim_start_matches(is_among(of)).to_owned());
-    environment.add_filter("rstrip", |text: &str, of: Option<&str>| text.trim_end_matches(is_among(of)).to_owned());
+    environment.add_filter("lstrip", |text: &str, of: Option<&str>| {
+        text.trim_start_matches(is_among(of)).to_owned()
+    });
+    environment
+        .add_filter("rstrip", |text: &str, of: Option<&str>| text.trim_end_matches(is_among(of)).to_owned());
     // Only tools are printed with it, and litesmith gives a template none.
     environment.add_filter("tojson", |value: Value| value.to_string());
     environment.add_function("raise_exception", |message: String| -> Result<String, _> {
         Err(minijinja::Error::new(ErrorKind::InvalidOperation, message))
     });
     environment.add_function("strftime_now", |format: &str| {
-        let invalid = |cause: jiff::Error| minijinja::Error::new(ErrorKind::InvalidOperation, cause.to_string());
+        let invalid =
+            |cause: jiff::Error| minijinja::Error::new(ErrorKind::InvalidOperation, cause.to_string());
         jiff::fmt::strtime::format(format, jiff::Timestamp::now()).map_err(invalid)
     });
     environment

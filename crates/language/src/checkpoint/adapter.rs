@@ -14,7 +14,8 @@ use super::{short_name, tensors};
 
 pub(super) const CONFIG: &str = "adapter_config.json";
 pub(super) const WEIGHTS: &str = "adapter_model.safetensors";
-const MERGE_FIRST: &str = "merge it with PEFT's `merge_and_unload`, call `save_pretrained`, and convert that folder";
+const MERGE_FIRST: &str =
+    "merge it with PEFT's `merge_and_unload`, call `save_pretrained`, and convert that folder";
 const DEFAULT_ALPHA: f64 = 8.0;
 
 const UNSUPPORTED: &[&str] = &[
@@ -55,7 +56,9 @@ impl Adapter {
             };
             let partner = |other: &str| {
                 let partner = name.replace(&format!(".lora_{part}"), &format!(".lora_{other}"));
-                stored.get(&partner).ok_or_else(|| error!("the adapter has no tensor `{}`", partner.escape_debug()))
+                stored
+                    .get(&partner)
+                    .ok_or_else(|| error!("the adapter has no tensor `{}`", partner.escape_debug()))
             };
             let update = match part {
                 "A.weight" => low_rank(partner("B.weight")?, tensor, Layout::Linear, &config, layer),
@@ -94,7 +97,8 @@ enum Layout {
 
 fn low_rank(up: &Tensor, down: &Tensor, layout: Layout, config: &Settings, layer: &str) -> Result<LowRank> {
     let (rows, rank, columns) = match (up.shape(), down.shape(), &layout) {
-        (&[rows, rank], &[same, columns], Layout::Linear) | (&[rank, rows], &[columns, same], Layout::Table)
+        (&[rows, rank], &[same, columns], Layout::Linear)
+        | (&[rank, rows], &[columns, same], Layout::Table)
             if rank == same && rank > 0 =>
         {
             (rows, rank, columns)
@@ -106,7 +110,8 @@ fn low_rank(up: &Tensor, down: &Tensor, layout: Layout, config: &Settings, layer
     let divisor = if config.flag("use_rslora")? == Some(true) { (rank as f64).sqrt() } else { rank as f64 };
     let strength = (alpha(config, layer)? / divisor) as f32;
     let stored = floats(up)?;
-    let element = |index: usize| strength * stored[index / rank * up_strides[0] + index % rank * up_strides[1]];
+    let element =
+        |index: usize| strength * stored[index / rank * up_strides[0] + index % rank * up_strides[1]];
     let down = Packed::new(&floats(down)?, rank, columns, down_strides);
     Ok(LowRank { up: (0..rows * rank).map(element).collect(), down: Arc::new(down) })
 }

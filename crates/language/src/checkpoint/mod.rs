@@ -70,7 +70,9 @@ impl Checkpoint {
                 .help("convert the folder of its base model, and name this one with `--lora`"));
         }
         let config = Settings::read(&folder.join(CONFIG))?;
-        if let Some(key) = ["quantization_config", "quantization"].into_iter().find(|key| config.get(key).is_some()) {
+        if let Some(key) =
+            ["quantization_config", "quantization"].into_iter().find(|key| config.get(key).is_some())
+        {
             return Err(config.fault(key, "says that the checkpoint is quantized").help(tensors::USE_FLOATS));
         }
         Ok(Self { config, tensors: BTreeMap::new(), updates: BTreeMap::new() })
@@ -99,8 +101,11 @@ impl Checkpoint {
     pub fn merge_adapter(&mut self, folder: &Path) -> Result<()> {
         let Adapter { updates, replacements } = Adapter::read(folder)?;
         if let Some(name) = updates.keys().chain(replacements.keys()).find(|name| !self.has(name)) {
-            return Err(error!("the adapter changes `{}`, which the model does not have", name.escape_debug())
-                .help("convert the model that the adapter was trained on"));
+            return Err(error!(
+                "the adapter changes `{}`, which the model does not have",
+                name.escape_debug()
+            )
+            .help("convert the model that the adapter was trained on"));
         }
         self.tensors.extend(replacements);
         self.updates = updates;
@@ -118,7 +123,10 @@ impl Checkpoint {
     fn take(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let tensor = self.tensors.remove(name).ok_or_else(|| error!("the tensor `{name}` is missing"))?;
         let found = tensor.shape();
-        ensure!(found == shape, "the tensor `{name}` has the shape {found:?}, but `{CONFIG}` implies {shape:?}");
+        ensure!(
+            found == shape,
+            "the tensor `{name}` has the shape {found:?}, but `{CONFIG}` implies {shape:?}"
+        );
         Ok(tensor)
     }
 
@@ -140,7 +148,10 @@ impl Checkpoint {
     pub fn finish(self) -> Result<()> {
         let left: Vec<_> = self.tensors.keys().chain(self.updates.keys()).collect();
         let Some(first) = left.first() else { return Ok(()) };
-        let error = error!("the tensor `{}` has no place in the model that `{CONFIG}` describes", first.escape_debug());
+        let error = error!(
+            "the tensor `{}` has no place in the model that `{CONFIG}` describes",
+            first.escape_debug()
+        );
         Err(if left.len() > 1 { error.note(format!("nor have {} more", left.len() - 1)) } else { error })
     }
 }

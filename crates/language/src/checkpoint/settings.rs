@@ -58,7 +58,12 @@ impl Settings {
         error!("`{}` in {} {complaint}", key.escape_debug(), self.place)
     }
 
-    fn typed<'a, T>(&'a self, key: &str, kind: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
+    fn typed<'a, T>(
+        &'a self,
+        key: &str,
+        kind: &str,
+        read: impl Fn(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>> {
         let checked = |value| read(value).ok_or_else(|| self.fault(key, format!("must be {kind}")));
         self.get(key).map(checked).transpose()
     }
@@ -68,7 +73,9 @@ impl Settings {
     }
 
     pub fn count(&self, key: &str) -> Result<Option<usize>> {
-        self.typed(key, "a whole number", |value| Some(value.as_u64().filter(|&count| count <= MAX_SIZE)? as usize))
+        self.typed(key, "a whole number", |value| {
+            Some(value.as_u64().filter(|&count| count <= MAX_SIZE)? as usize)
+        })
     }
 
     pub fn size(&self, key: &str) -> Result<Option<usize>> {

@@ -49,7 +49,9 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, Tensor>> {
             Dtype::BF16 => DType::BF16,
             other => {
                 let name = name.escape_debug();
-                return Err(error!("the tensor `{name}` is {other}, so the checkpoint is quantized").help(USE_FLOATS));
+                return Err(
+                    error!("the tensor `{name}` is {other}, so the checkpoint is quantized").help(USE_FLOATS)
+                );
             }
         };
         let data = file.slice_of(view.data()).expect("a view lies in its file");

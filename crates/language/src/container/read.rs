@@ -9,7 +9,9 @@ use litesmith_tensor::Blob;
 use prost::Message;
 
 use super::metadata::Metadata;
-use super::{HEADER_END_FIELD, HEADER_START, MARK, MODEL_TYPE, PREFILL_DECODE, TEXT_VALUE, VERSION, kind, slot};
+use super::{
+    HEADER_END_FIELD, HEADER_START, MARK, MODEL_TYPE, PREFILL_DECODE, TEXT_VALUE, VERSION, kind, slot,
+};
 
 /// The largest that is published has 33 MB.
 const MAX_TOKENIZER_BYTES: u64 = 256 << 20;
@@ -39,7 +41,12 @@ impl Container {
         ensure!(is_container(file), "it is not a .litertlm file");
         let start = file.get(..HEADER_START).ok_or_else(cut_short)?;
         let version: [u32; 3] = bytemuck::pod_read_unaligned(&start[MARK.len()..][..size_of_val(&VERSION)]);
-        ensure!(version[0] == VERSION[0], "it is a .litertlm file of version {}, not {}", version[0], VERSION[0]);
+        ensure!(
+            version[0] == VERSION[0],
+            "it is a .litertlm file of version {}, not {}",
+            version[0],
+            VERSION[0]
+        );
         let end: u64 = bytemuck::pod_read_unaligned(&start[HEADER_END_FIELD..]);
         let root = Table::root(file.get(HEADER_START..end as usize).ok_or_else(cut_short)?)?;
         let tables = root.table(slot::SECTIONS)?.unwrap_or(Table::EMPTY).tables(slot::CONTENT)?;
@@ -55,7 +62,8 @@ impl Container {
     }
 
     pub fn graph(&self) -> Result<Module> {
-        let section = self.find(kind::TFLITE).ok_or_else(|| error!("it holds no graph for prefill and decode"))?;
+        let section =
+            self.find(kind::TFLITE).ok_or_else(|| error!("it holds no graph for prefill and decode"))?;
         litesmith_tfl::read(section.bytes.clone(), &Default::default())
     }
 
@@ -67,10 +75,14 @@ impl Container {
 
     /// The text of its `tokenizer.json`.
     pub fn tokenizer(&self) -> Result<String> {
-        let section = self.find(kind::TOKENIZER).ok_or_else(|| error!("it holds no Hugging Face tokenizer"))?;
+        let section =
+            self.find(kind::TOKENIZER).ok_or_else(|| error!("it holds no Hugging Face tokenizer"))?;
         let (&len, compressed) = section.bytes.split_first_chunk().ok_or_else(cut_short)?;
         let (len, mut text) = (u64::from_le_bytes(len), String::new());
-        ensure!(len <= MAX_TOKENIZER_BYTES, "its tokenizer is larger than the limit of {MAX_TOKENIZER_BYTES} bytes");
+        ensure!(
+            len <= MAX_TOKENIZER_BYTES,
+            "its tokenizer is larger than the limit of {MAX_TOKENIZER_BYTES} bytes"
+        );
         let outcome = ZlibDecoder::new(compressed).take(len).read_to_string(&mut text);
         outcome.map_err(|cause| error!("its tokenizer is damaged: {cause}"))?;
         Ok(text)

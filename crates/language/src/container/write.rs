@@ -10,7 +10,10 @@ use litesmith_ir::{Error, Module, Result, error};
 use prost::Message;
 
 use super::metadata::Metadata;
-use super::{ALIGNMENT, HEADER_END_FIELD, HEADER_START, MARK, MODEL_TYPE, PREFILL_DECODE, TEXT_VALUE, VERSION, kind, slot};
+use super::{
+    ALIGNMENT, HEADER_END_FIELD, HEADER_START, MARK, MODEL_TYPE, PREFILL_DECODE, TEXT_VALUE, VERSION, kind,
+    slot,
+};
 
 type Offset = WIPOffset<UnionWIPOffset>;
 
@@ -22,7 +25,12 @@ fn failure(cause: io::Error) -> Error {
 }
 
 /// Writes to an empty `output`.
-pub fn write(graph: &Module, metadata: &Metadata, tokenizer: &str, output: &mut (impl Write + Seek)) -> Result<()> {
+pub fn write(
+    graph: &Module,
+    metadata: &Metadata,
+    tokenizer: &str,
+    output: &mut (impl Write + Seek),
+) -> Result<()> {
     let mut sections = Sections { output, written: Vec::new() };
     sections.add(kind::METADATA, |section| section.write_all(&metadata.encode_to_vec()).map_err(failure))?;
     sections.add(kind::TOKENIZER, |section| compress(tokenizer, section).map_err(failure))?;

@@ -12,18 +12,13 @@ use crate::model::{Attention, Heads, Norm, Rope};
 /// Added to a score, this takes its weight to zero, and leaves room in a GPU's float16.
 pub(crate) const HIDDEN: f32 = -45_000.0;
 
-/// The axis along which tokens lie, in the cache of keys and in that of values.
-const TOKEN_AXES: [usize; 2] = [2, 3];
-
 /// The keys, and the values.
 pub(crate) type Cache<'e> = [Term<'e>; 2];
 
-pub(crate) fn cache_shapes(heads: Heads, context: usize) -> [[usize; 4]; 2] {
-    TOKEN_AXES.map(|axis| {
-        let mut shape = [1, heads.key_value, heads.size, heads.size];
-        shape[axis] = context;
-        shape
-    })
+/// That of the keys, and that of the values. With values in this order, XNNPACK decodes a tenth faster than with
+/// tokens last.
+pub(crate) fn cache_shape(heads: Heads, context: usize) -> [usize; 4] {
+    [1, heads.key_value, context, heads.size]
 }
 
 /// Where the tokens of one call stand. It builds once what the layers share.
@@ -32,8 +27,8 @@ pub(crate) struct Positions<'e> {
     positions: Term<'e>,
     /// `[1, 1, tokens, context]`: zero for what a token sees, and far below it for the rest.
     mask: Term<'e>,
-    /// Where the tokens go in each cache.
-    starts: [Term<'e>; 2],
+    /// Where the tokens go in a cache.
+    start: Term<'e>,
     rotations: Vec<(Rope, Rotation<'e>)>,
     masks: Vec<(Option<usize>, Term<'e>)>,
 }
@@ -49,10 +44,8 @@ struct Rotation<'e> {
 impl<'e> Positions<'e> {
     pub fn new(positions: Term<'e>, mask: Term<'e>) -> Match<Self> {
         let e = positions.e;
-        let first = part(positions, 0, 0, 1)?;
-        let start = |axis: usize| e.concat(&[e.list(&vec![0; axis]), first, e.list(&vec![0; 3 - axis])], 0);
-        let starts = [start(TOKEN_AXES[0])?, start(TOKEN_AXES[1])?];
-        Ok(Self { positions, mask, starts, rotations: Vec::new(), masks: Vec::new() })
+        let start = e.concat(&[e.list(&[0, 0]), part(positions, 0, 0, 1)?, e.list(&[0])], 0)?;
+        Ok(Self { positions, mask, start, rotations: Vec::new(), masks: Vec::new() })
     }
 
     /// The inputs and the result are `[1, tokens, features]`. Returns the cache with these tokens in it, too.
@@ -73,21 +66,29 @@ impl<'e> Positions<'e> {
         if let Some(rope) = &attention.rope {
             (query, key) = (self.rotate(query, rope)?, self.rotate(key, rope)?);
         }
-        let keys = self.store(cache, 0, key)?;
-        let values = self.store(cache, 1, in_heads(value, heads.key_value)?)?;
+        let keys = self.store(cache[0], key)?;
+        let values = self.store(cache[1], in_heads(value, heads.key_value)?)?;
 
         // The heads that share their keys become the rows of one product, so the cache is never repeated.
         let group = (heads.query / heads.key_value) as i64;
-        let query = reorder(query * attention.scale, [0, 2, 1, 3])?.reshape(&sizes(&[1, shared, group * tokens, size]))?;
-        let scores = product(query, keys, TOKEN_AXES[0] == 2)? + self.mask(attention.window, group)?;
-        let mixed = product(softmax(scores, 3)?, values, TOKEN_AXES[1] == 3)?;
+        let query = reorder(query * attention.scale, [0, 2, 1, 3])?.reshape(&sizes(&[
+            1,
+            shared,
+            group * tokens,
+            size,
+        ]))?;
+        let scores = scores(query, keys, tokens)? + self.mask(attention.window, group)?;
+        let mixed = product(softmax(scores, 3)?, values, false)?;
         let mixed = reorder(mixed.reshape(&sizes(&[1, shared * group, tokens, size]))?, [0, 2, 1, 3])?;
         Ok((mixed.reshape(&sizes(&[1, tokens, shared * group * size]))?, [keys, values]))
     }
 
-    fn store(&self, cache: Cache<'e>, which: usize, new: Term<'e>) -> Match<Term<'e>> {
-        let new = reorder(new, if TOKEN_AXES[which] == 2 { [0, 2, 1, 3] } else { [0, 2, 3, 1] })?;
-        new.e.build(&tfl::DYNAMIC_UPDATE_SLICE, &[cache[which], new, self.starts[which]], Attrs::new())
+    fn store(&self, cache: Term<'e>, new: Term<'e>) -> Match<Term<'e>> {
+        new.e.build(
+            &tfl::DYNAMIC_UPDATE_SLICE,
+            &[cache, reorder(new, [0, 2, 1, 3])?, self.start],
+            Attrs::new(),
+        )
     }
 
     fn rotate(&mut self, x: Term<'e>, rope: &Rope) -> Match<Term<'e>> {
@@ -115,7 +116,8 @@ impl<'e> Positions<'e> {
         let mut rotation = Rotation { cosines: angles.cos(), sines: angles.sin() };
         if rope.amplitude != 1.0 {
             let amplitudes = vector(vec![rope.amplitude; 2 * rope.frequencies.len()], 1.0);
-            rotation = Rotation { cosines: rotation.cosines * amplitudes, sines: rotation.sines * amplitudes };
+            rotation =
+                Rotation { cosines: rotation.cosines * amplitudes, sines: rotation.sines * amplitudes };
         }
         self.rotations.push((rope.clone(), rotation));
         Ok(rotation)
@@ -159,6 +161,11 @@ fn reorder(x: Term, order: [usize; 4]) -> Match<Term> {
         return x.reshape(&sizes(&order.map(|axis| shape[axis])));
     }
     x.transpose(&order)
+}
+
+/// XNNPACK repacks the right side of a product in every call. For one token, that costs more than the product.
+fn scores<'e>(query: Term<'e>, keys: Term<'e>, tokens: i64) -> Match<Term<'e>> {
+    if tokens == 1 { reorder(product(keys, query, true)?, [0, 1, 3, 2]) } else { product(query, keys, true) }
 }
 
 fn product<'e>(left: Term<'e>, right: Term<'e>, transposes_right: bool) -> Match<Term<'e>> {

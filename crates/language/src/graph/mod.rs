@@ -12,7 +12,7 @@ use litesmith_lower::toolkit::term::Term;
 use litesmith_tensor::{Bytes, DType, Tensor};
 use litesmith_tfl::ops as tfl;
 
-use self::attention::{Cache, Positions, cache_shapes};
+use self::attention::{Cache, Positions, cache_shape};
 use self::blocks::{add_function, gated, rms_norm, unbuilt};
 use crate::checkpoint::{Matrix, Rows};
 use crate::model::{Activation, Arithmetic, Attention, Decoder, Linear, Norm};
@@ -48,13 +48,19 @@ pub fn prefill_lengths(asked: &[usize], context: usize) -> Result<Vec<usize>> {
     lengths.dedup();
     ensure!(lengths.len() <= MAX_PREFILLS, "`--prefill` takes at most {MAX_PREFILLS} lengths");
     for &len in &lengths {
-        ensure!((1..=context).contains(&len), "`--prefill {len}` must be from 1 to the context, which is {context}");
+        ensure!(
+            (1..=context).contains(&len),
+            "`--prefill {len}` must be from 1 to the context, which is {context}"
+        );
     }
     let is_prime = |&len: &usize| (2..=len.isqrt()).all(|divisor| !len.is_multiple_of(divisor));
-    if let Some(prime) = lengths.iter().copied().chain([context]).filter(|&len| len >= FIRST_PLACEHOLDER).find(is_prime)
+    if let Some(prime) =
+        lengths.iter().copied().chain([context]).filter(|&len| len >= FIRST_PLACEHOLDER).find(is_prime)
     {
-        return Err(error!("LiteRT-LM gives lengths that are prime numbers, as {prime} is, a special meaning")
-            .help(format!("use {}", prime - 1)));
+        return Err(error!(
+            "LiteRT-LM gives lengths that are prime numbers, as {prime} is, a special meaning"
+        )
+        .help(format!("use {}", prime - 1)));
     }
     Ok(lengths)
 }
@@ -88,16 +94,21 @@ fn norm_function(index: usize) -> String {
     format!("{RMS_NORM}.{index}")
 }
 
-fn add_signature(module: &mut Module, decoder: &Decoder, weights: &Weights, norms: &Norms, call: Call) -> Result<()> {
+fn add_signature(
+    module: &mut Module,
+    decoder: &Decoder,
+    weights: &Weights,
+    norms: &Norms,
+    call: Call,
+) -> Result<()> {
     let (key, tokens) = match call {
         Call::Prefill(tokens) => (format!("prefill_{tokens}"), tokens),
         Call::Decode => (DECODE.to_owned(), 1),
     };
     let mut caches = Vec::new();
     for (index, layer) in decoder.layers.iter().enumerate() {
-        for (kind, shape) in ["k", "v"].into_iter().zip(cache_shapes(layer.attention.heads, decoder.context)) {
-            caches.push((format!("{CACHE_PREFIX}{kind}_{index}"), Type::static_tensor(DType::F32, &shape)));
-        }
+        let ty = Type::static_tensor(DType::F32, &cache_shape(layer.attention.heads, decoder.context));
+        caches.extend(["k", "v"].map(|kind| (format!("{CACHE_PREFIX}{kind}_{index}"), ty)));
     }
     let mut inputs = vec![
         (TOKENS.to_owned(), Type::static_tensor(DType::I32, &[1, tokens])),
@@ -114,7 +125,8 @@ fn add_signature(module: &mut Module, decoder: &Decoder, weights: &Weights, norm
     let function = add_function(module, &key, &types, |arguments| {
         let (&[tokens, positions, mask], caches) = arguments.split_first_chunk().expect("these come first");
         let positions = Positions::new(positions, mask)?;
-        let mut ops = Ops { weights, norms, positions, old_caches: caches.as_chunks().0, new_caches: Vec::new() };
+        let mut ops =
+            Ops { weights, norms, positions, old_caches: caches.as_chunks().0, new_caches: Vec::new() };
         let mut stream = ops.embed(tokens, decoder)?;
         for layer in &decoder.layers {
             name_ops(stream, &layer.name);
@@ -128,7 +140,8 @@ fn add_signature(module: &mut Module, decoder: &Decoder, weights: &Weights, norm
     })?;
 
     let endpoints = |ends: Vec<(String, Type)>, side: &str| {
-        let endpoint = |(name, ty)| Endpoint { tensor: Some(format!("{key}_{name}{side}")), key: Some(name), ty };
+        let endpoint =
+            |(name, ty)| Endpoint { tensor: Some(format!("{key}_{name}{side}")), key: Some(name), ty };
         ends.into_iter().map(endpoint).collect()
     };
     let (inputs, outputs) = (endpoints(inputs, ""), endpoints(outputs, "_output"));
@@ -175,7 +188,8 @@ impl<'e> Ops<'_, 'e> {
             (None, Some(factors)) => Ok(x * vector(x, factors.to_vec())),
             (Some(norm), None) => composite_norm(self.norms, x, norm),
             (Some(Norm { gain, epsilon }), Some(factors)) => {
-                let gain = gain.values::<f32>()?.iter().zip(factors).map(|(gain, factor)| gain * factor).collect();
+                let gain =
+                    gain.values::<f32>()?.iter().zip(factors).map(|(gain, factor)| gain * factor).collect();
                 composite_norm(self.norms, x, &Norm { gain: Tensor::vector(gain), epsilon: *epsilon })
             }
         }

@@ -74,8 +74,10 @@ pub(super) fn design(config: &Settings) -> Result<(&'static str, Design)> {
         return Err(unknown_family(name));
     };
     let classes = config.texts("architectures")?.unwrap_or_default();
-    if let Some(class) = classes.iter().find(|class| class.contains("For") && !class.ends_with("ForCausalLM")) {
-        return Err(config.fault("architectures", format!("is `{}`, which does not write text", class.escape_debug())));
+    if let Some(class) = classes.iter().find(|class| class.contains("For") && !class.ends_with("ForCausalLM"))
+    {
+        return Err(config
+            .fault("architectures", format!("is `{}`, which does not write text", class.escape_debug())));
     }
     config.refuse(UNSUPPORTED)?;
     Ok((name, family(config)?))
@@ -105,7 +107,8 @@ fn plain(config: &Settings, defaults: Defaults) -> Result<Design> {
     if count > MAX_LAYERS {
         return Err(config.fault("num_hidden_layers", format!("is above the limit of {MAX_LAYERS}")));
     }
-    let layer = LayerDesign { rope: Some(RopeSettings::of_model(config, defaults.rope_theta)?), window: None };
+    let layer =
+        LayerDesign { rope: Some(RopeSettings::of_model(config, defaults.rope_theta)?), window: None };
     Ok(Design {
         layers: vec![layer; count],
         activation: activation(config, "hidden_act", Activation::Silu)?,
@@ -135,7 +138,8 @@ fn mistral(config: &Settings) -> Result<Design> {
 }
 
 fn smollm3(config: &Settings) -> Result<Design> {
-    let mut design = plain(config, Defaults { rope_theta: 2e6, max_positions: 32_768, is_tied: true, ..LLAMA })?;
+    let mut design =
+        plain(config, Defaults { rope_theta: 2e6, max_positions: 32_768, is_tied: true, ..LLAMA })?;
     design.biases = stated_biases(config)?;
     let interval = config.size("no_rope_layer_interval")?.unwrap_or(4);
     // Despite its name, this list has 1 for a layer that rotates.
@@ -155,7 +159,8 @@ fn smollm3(config: &Settings) -> Result<Design> {
 fn qwen2(config: &Settings) -> Result<Design> {
     let mut design = plain(config, Defaults { max_positions: 32_768, ..LLAMA })?;
     design.biases.attention_inputs = true;
-    let size = if is_on(config, "use_sliding_window")? { window(config, Some(DEFAULT_WINDOW))? } else { None };
+    let size =
+        if is_on(config, "use_sliding_window")? { window(config, Some(DEFAULT_WINDOW))? } else { None };
     let first_sliding = config.count("max_window_layers")?.unwrap_or(28);
     design.set_windows(config, size, |index| index >= first_sliding)?;
     Ok(design)
@@ -168,7 +173,8 @@ fn qwen3(config: &Settings) -> Result<Design> {
 }
 
 fn gemma3(config: &Settings) -> Result<Design> {
-    let mut design = plain(config, Defaults { rope_theta: 1e6, max_positions: 131_072, is_tied: true, ..LLAMA })?;
+    let mut design =
+        plain(config, Defaults { rope_theta: 1e6, max_positions: 131_072, is_tied: true, ..LLAMA })?;
     let period = config.size("sliding_window_pattern")?.unwrap_or(6);
     design.set_windows(config, window(config, Some(DEFAULT_WINDOW))?, |index| (index + 1) % period != 0)?;
     let local_rope = RopeSettings::of_sliding_layers(config, 1e4)?;
@@ -223,7 +229,12 @@ fn activation(config: &Settings, key: &str, default: Activation) -> Result<Activ
 
 impl Design {
     /// Gives the window to the layers that `layer_types` says slide, or else to those that `slides` picks.
-    fn set_windows(&mut self, config: &Settings, size: Option<usize>, slides: impl Fn(usize) -> bool) -> Result<()> {
+    fn set_windows(
+        &mut self,
+        config: &Settings,
+        size: Option<usize>,
+        slides: impl Fn(usize) -> bool,
+    ) -> Result<()> {
         let Some(kinds) = config.texts("layer_types")? else {
             for (index, layer) in self.layers.iter_mut().enumerate() {
                 layer.window = size.filter(|_| slides(index));
@@ -234,7 +245,9 @@ impl Design {
         for (layer, kind) in self.layers.iter_mut().zip(kinds) {
             layer.window = match kind {
                 "full_attention" => None,
-                "sliding_attention" => Some(size.ok_or_else(|| config.fault("sliding_window", "is not set"))?),
+                "sliding_attention" => {
+                    Some(size.ok_or_else(|| config.fault("sliding_window", "is not set"))?)
+                }
                 _ => return Err(config.unsupported("layer_types")),
             };
         }
@@ -243,7 +256,9 @@ impl Design {
 
     fn check_length(&self, config: &Settings, key: &str, len: usize) -> Result<()> {
         if len < self.layers.len() {
-            return Err(config.fault(key, format!("lists {len} layers, but the model has {}", self.layers.len())));
+            return Err(
+                config.fault(key, format!("lists {len} layers, but the model has {}", self.layers.len()))
+            );
         }
         Ok(())
     }

@@ -49,8 +49,10 @@ fn choose_context(design: &Design, asked: Option<usize>) -> Result<(usize, Vec<S
     }
     let context = asked.unwrap_or(DEFAULT_CONTEXT.min(switch_point.unwrap_or(longest)));
     if context > longest {
-        return Err(error!("the model was made for at most {longest} tokens, so it cannot have a context of {context}")
-            .help(format!("give `--context {longest}` or less")));
+        return Err(error!(
+            "the model was made for at most {longest} tokens, so it cannot have a context of {context}"
+        )
+        .help(format!("give `--context {longest}` or less")));
     }
     let note = switch_point.filter(|&point| context > point).map(|point| {
         format!(
@@ -74,7 +76,8 @@ struct Loader<'a> {
 impl<'a> Loader<'a> {
     fn new(checkpoint: Checkpoint, design: &'a Design, context: usize) -> Result<Self> {
         let size = |key| checkpoint.config.require(key, Settings::size);
-        let (hidden, inner, query) = (size("hidden_size")?, size("intermediate_size")?, size("num_attention_heads")?);
+        let (hidden, inner, query) =
+            (size("hidden_size")?, size("intermediate_size")?, size("num_attention_heads")?);
         let key_value = design.key_value_heads.unwrap_or(query);
         ensure!(
             query.is_multiple_of(key_value),
@@ -92,8 +95,13 @@ impl<'a> Loader<'a> {
         let (query_width, key_width) = (heads.query * heads.size, heads.key_value * heads.size);
 
         let parts = [("q_proj", query_width), ("k_proj", key_width), ("v_proj", key_width)];
-        let [query, key, value] = self.projections(&attention, "qkv_proj", parts, design.biases.attention_inputs)?;
-        let output = self.linear(&format!("{attention}.o_proj"), [hidden, query_width], design.biases.attention_output)?;
+        let [query, key, value] =
+            self.projections(&attention, "qkv_proj", parts, design.biases.attention_inputs)?;
+        let output = self.linear(
+            &format!("{attention}.o_proj"),
+            [hidden, query_width],
+            design.biases.attention_output,
+        )?;
         let parts = [("gate_proj", inner), ("up_proj", inner)];
         let [gate, up] = self.projections(&mlp, "gate_up_proj", parts, design.biases.mlp)?;
         let down = self.linear(&format!("{mlp}.down_proj"), [hidden, inner], design.biases.mlp)?;
@@ -102,7 +110,10 @@ impl<'a> Loader<'a> {
         let attention_norm = norm("input_layernorm")?;
         let post_attention = norm("post_attention_layernorm")?;
         let (mlp_norm, result_norms) = match design.has_result_norms {
-            true => (norm("pre_feedforward_layernorm")?, Some([post_attention, norm("post_feedforward_layernorm")?])),
+            true => (
+                norm("pre_feedforward_layernorm")?,
+                Some([post_attention, norm("post_feedforward_layernorm")?]),
+            ),
             false => (post_attention, None),
         };
         let (attention, activation) = (self.attention(&attention, own)?, design.activation);

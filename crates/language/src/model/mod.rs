@@ -87,7 +87,12 @@ pub trait Arithmetic {
     fn normalize(&mut self, x: Self::Value, norm: &Norm) -> Result<Self::Value>;
 
     /// Several linear layers on one input, which `norm` normalizes first.
-    fn project(&mut self, x: Self::Value, norm: Option<&Norm>, linears: &[&Linear]) -> Result<Vec<Self::Value>>;
+    fn project(
+        &mut self,
+        x: Self::Value,
+        norm: Option<&Norm>,
+        linears: &[&Linear],
+    ) -> Result<Vec<Self::Value>>;
 
     /// `inputs` are the query, the key and the value.
     fn attend(&mut self, inputs: Vec<Self::Value>, attention: &Attention) -> Result<Self::Value>;
@@ -104,7 +109,8 @@ impl Layer {
             Some(norms) => norms.each_ref().map(Some),
             None => [None; 2],
         };
-        let heads = math.project(stream.clone(), Some(&self.attention_norm), &[&self.query, &self.key, &self.value])?;
+        let heads =
+            math.project(stream.clone(), Some(&self.attention_norm), &[&self.query, &self.key, &self.value])?;
         let attended = math.attend(heads, &self.attention)?;
         let stream = add_branch(math, stream, attended, &self.output, attention_result)?;
 

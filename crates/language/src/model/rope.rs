@@ -66,7 +66,8 @@ impl RopeSettings {
         if let Some(key) = parameters.keys().find(|key| !KNOWN_KEYS.contains(key)) {
             return Err(parameters.unsupported(key));
         }
-        let share = parameters.positive("partial_rotary_factor")?.or(config.positive("partial_rotary_factor")?);
+        let share =
+            parameters.positive("partial_rotary_factor")?.or(config.positive("partial_rotary_factor")?);
         Ok(Self {
             kind: parameters.text("rope_type")?.or(parameters.text("type")?).unwrap_or("default").into(),
             theta: parameters.positive("rope_theta")?.unwrap_or(default_theta),
@@ -85,7 +86,8 @@ impl RopeSettings {
 
     /// The longest text that the stretch allows.
     pub fn max_positions(&self, stated: usize) -> Result<usize> {
-        let factor = self.parameters.positive("factor")?.filter(|_| matches!(self.kind.as_str(), "linear" | "yarn"));
+        let factor =
+            self.parameters.positive("factor")?.filter(|_| matches!(self.kind.as_str(), "linear" | "yarn"));
         let stretched = self.original_positions.unwrap_or(stated) as f64 * factor.unwrap_or(1.0);
         Ok(stated.max(stretched as usize))
     }
@@ -126,8 +128,8 @@ impl RopeSettings {
 
     /// Slows the pairs that made few turns over the original length. Each of the three returns the amplitude.
     fn llama3(&self, frequencies: &mut [f64], original: f64) -> Result<f64> {
-        let [factor, few, many] =
-            ["factor", "low_freq_factor", "high_freq_factor"].map(|key| self.parameters.require(key, Settings::positive));
+        let [factor, few, many] = ["factor", "low_freq_factor", "high_freq_factor"]
+            .map(|key| self.parameters.require(key, Settings::positive));
         let (factor, few, many) = (factor?, few?, many?);
         for frequency in frequencies {
             let turns = original * *frequency / TAU;
@@ -166,7 +168,9 @@ impl RopeSettings {
         let key = if context as f64 > original { "long_factor" } else { "short_factor" };
         let factors = self.parameters.require(key, Settings::numbers)?;
         if factors.len() != frequencies.len() || factors.iter().any(|&factor| factor <= 0.0) {
-            return Err(self.parameters.fault(key, format!("must have {} numbers above zero", frequencies.len())));
+            return Err(self
+                .parameters
+                .fault(key, format!("must have {} numbers above zero", frequencies.len())));
         }
         frequencies.iter_mut().zip(factors).for_each(|(frequency, factor)| *frequency /= factor);
         let usual = (1.0 + factor.max(1.0).ln() / original.ln()).sqrt();

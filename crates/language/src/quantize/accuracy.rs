@@ -59,7 +59,9 @@ struct Written<'a>(&'a Weights);
 
 impl<'a> Written<'a> {
     fn rounded(&self, matrix: &Matrix) -> &'a Rounded {
-        let Stored::Rounded(rounded) = &self.0.matrices[&matrix.name] else { unreachable!("all are rounded") };
+        let Stored::Rounded(rounded) = &self.0.matrices[&matrix.name] else {
+            unreachable!("all are rounded")
+        };
         rounded
     }
 
@@ -71,6 +73,9 @@ impl<'a> Written<'a> {
 impl Projector for Written<'_> {
     fn project(&mut self, x: &Tensor, linears: &[&Linear]) -> Result<Vec<Tensor>> {
         let input = self.input(x, &linears[0].weights)?;
-        linears.iter().map(|linear| input.project(self.rounded(&linear.weights), linear.bias.as_ref())).collect()
+        linears
+            .iter()
+            .map(|linear| input.project(self.rounded(&linear.weights), linear.bias.as_ref()))
+            .collect()
     }
 }

@@ -81,12 +81,14 @@ impl Balance {
         Self { column_factors: vec![1.0; width], importance: vec![1.0; width], noise: Vec::new(), loss: 0.0 }
     }
 
-    /// The best scaling for `matrices`, which read `tokens`. With `may_scale` off, it only weighs the channels.
-    pub fn search(tokens: &[f32], matrices: &[&Matrix], format: Format, may_scale: bool) -> Self {
+    /// The best scaling for `matrices`, which read `tokens`.
+    pub fn search(tokens: &[f32], matrices: &[&Matrix], format: Format) -> Self {
         let sample = Sample::new(tokens, matrices, format);
-        let candidates = if may_scale { &EXPONENTS[..] } else { &EXPONENTS[..1] };
-        let trials: Vec<Self> = candidates.par_iter().map(|&exponents| sample.trial(exponents)).collect();
-        trials.into_iter().reduce(|best, other| if other.loss < best.loss { other } else { best }).expect("one is tried")
+        let trials: Vec<Self> = EXPONENTS.par_iter().map(|&exponents| sample.trial(exponents)).collect();
+        trials
+            .into_iter()
+            .reduce(|best, other| if other.loss < best.loss { other } else { best })
+            .expect("one is tried")
     }
 
     pub fn input_factors(&self) -> Option<Vec<f32>> {
@@ -111,8 +113,10 @@ impl Sample {
         let mut tokens = tokens.to_vec();
         tame_outliers(&mut tokens, width);
         let channel_powers = column_powers(&tokens, width);
-        let some_tokens = evenly(tokens.len() / width, SAMPLED_TOKENS).map(|token| &tokens[token * width..][..width]);
-        let rows: Vec<_> = matrices.iter().map(|matrix| matrix.gather(evenly(matrix.shape()[0], SAMPLED_ROWS))).collect();
+        let some_tokens =
+            evenly(tokens.len() / width, SAMPLED_TOKENS).map(|token| &tokens[token * width..][..width]);
+        let rows: Vec<_> =
+            matrices.iter().map(|matrix| matrix.gather(evenly(matrix.shape()[0], SAMPLED_ROWS))).collect();
         let roots = [&channel_powers, &column_powers(&rows.concat(), width)].map(|powers| {
             let usual = median(powers);
             powers.iter().map(|power| (power / usual).sqrt().sqrt().sqrt()).collect()
@@ -126,7 +130,8 @@ impl Sample {
         let factor = |(channel, column): (&f32, &f32)| channel.powi(of_channel) / column.powi(of_column);
         let column_factors: Vec<f32> = channels.iter().zip(columns).map(factor).collect();
         let scaled_power = |(power, factor): (&f32, &f32)| power / (factor * factor);
-        let importance: Vec<f32> = self.channel_powers.iter().zip(&column_factors).map(scaled_power).collect();
+        let importance: Vec<f32> =
+            self.channel_powers.iter().zip(&column_factors).map(scaled_power).collect();
         let input_variance = self.input_variance(&column_factors);
 
         let (run, [min, max]) = (self.format.run(importance.len()), self.format.levels());
@@ -136,10 +141,12 @@ impl Sample {
             let mut rows = rows.clone();
             scale_columns(&mut rows, &column_factors);
             let squares = column_squares(&rows, importance.len());
-            let signal = squares.iter().zip(&importance).map(|(square, importance)| square * importance).sum::<f32>();
+            let signal =
+                squares.iter().zip(&importance).map(|(square, importance)| square * importance).sum::<f32>();
             let signal = signal.max(f32::MIN_POSITIVE);
             let steps = peaks(&rows, run).into_iter().map(|peak| 2.0 * peak / (max - min));
-            let from_weights: f32 = steps.zip(run_importance.iter().cycle()).map(|(step, sum)| step * step * sum).sum();
+            let from_weights: f32 =
+                steps.zip(run_importance.iter().cycle()).map(|(step, sum)| step * step * sum).sum();
             let own = ROUNDING_VARIANCE * from_weights / signal;
             noise.push(own);
             loss += own + input_variance * squares.iter().sum::<f32>() / signal;
@@ -152,7 +159,8 @@ impl Sample {
         let mut tokens = self.tokens.clone();
         scale_columns(&mut tokens, &Vec::from_iter(column_factors.iter().map(|factor| factor.recip())));
         let ranges = tokens.chunks_exact(column_factors.len()).map(range);
-        let steps: Vec<f32> = ranges.map(|(low, high)| (high.max(0.0) - low.min(0.0)) / ACTIVATION_STEPS).collect();
+        let steps: Vec<f32> =
+            ranges.map(|(low, high)| (high.max(0.0) - low.min(0.0)) / ACTIVATION_STEPS).collect();
         ROUNDING_VARIANCE * power(&steps) / steps.len() as f32
     }
 }

@@ -72,7 +72,11 @@ impl Projector for Compensation<'_> {
     fn project(&mut self, x: &Tensor, linears: &[&Linear]) -> Result<Vec<Tensor>> {
         let (rounded, factors) = self.round(x, linears)?;
         let input = Input::rounded(&x.values()?, x.shape()[2], factors.as_deref());
-        rounded.iter().zip(linears).map(|(weights, linear)| input.project(weights, linear.bias.as_ref())).collect()
+        rounded
+            .iter()
+            .zip(linears)
+            .map(|(weights, linear)| input.project(weights, linear.bias.as_ref()))
+            .collect()
     }
 }
 
@@ -81,8 +85,11 @@ fn correlated_groups(tokens: &[f32], width: usize) -> Vec<Correlated> {
     let group = |index: usize| {
         let (start, end) = (index * width / count, (index + 1) * width / count);
         let products = products(tokens, width, start, end - start);
-        let damping = damping(&products, end - start, (tokens.len() / width) as f32) * crate::quantize::knob("X_DAMP", 1.0);
-        Correlated { columns: (start..end).collect(), feedback: Feedback::new(&products, end - start, damping) }
+        let damping = damping(&products, end - start, (tokens.len() / width) as f32);
+        Correlated {
+            columns: (start..end).collect(),
+            feedback: Feedback::new(&products, end - start, damping),
+        }
     };
     (0..count).into_par_iter().map(group).collect()
 }
@@ -95,7 +102,8 @@ fn products(tokens: &[f32], width: usize, start: usize, len: usize) -> Vec<f32> 
         let (mut sums, mut more) = (vec![0.0; columns * rows], vec![0.0; columns * rows]);
         for some in tokens.chunks(TOKENS_AT_ONCE * width) {
             let (count, channels) = (some.len() / width, &some[start + first..]);
-            let by_channel = (0..columns * count).map(|index| channels[index % count * width + index / count]);
+            let by_channel =
+                (0..columns * count).map(|index| channels[index % count * width + index / count]);
             let later = Packed::new(channels, count, rows, [width, 1]);
             multiply(&Vec::from_iter(by_channel), &later, None, Clamp::NONE, &mut more);
             sums.iter_mut().zip(&more).for_each(|(sum, more)| *sum += more);
@@ -107,7 +115,10 @@ fn products(tokens: &[f32], width: usize, start: usize, len: usize) -> Vec<f32> 
         let first = column / BAND * BAND;
         bands[column / BAND][(column - first) * (len - first) + row - first]
     };
-    (0..len).flat_map(|row| (0..=row).map(move |column| (row, column))).map(|(row, column)| at(row, column)).collect()
+    (0..len)
+        .flat_map(|row| (0..=row).map(move |column| (row, column)))
+        .map(|(row, column)| at(row, column))
+        .collect()
 }
 
 #[cfg(test)]
@@ -121,7 +132,8 @@ mod tests {
         let tokens: Vec<f32> = (0..count * width).map(|_| random.i8(-4..4).into()).collect();
         let found = products(&tokens, width, start, len);
         for (row, column) in [(0, 0), (7, 3), (BAND, BAND - 1), (len - 1, 2), (len - 1, BAND + 1)] {
-            let wanted: f32 = tokens.chunks(width).map(|token| token[start + row] * token[start + column]).sum();
+            let wanted: f32 =
+                tokens.chunks(width).map(|token| token[start + row] * token[start + column]).sum();
             assert_eq!(found[row * (row + 1) / 2 + column], wanted);
         }
     }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::Progress;
 use super::text::Passage;
 use crate::checkpoint::Rows;
-use crate::graph::attention::{HIDDEN, Positions, cache_shapes};
+use crate::graph::attention::{HIDDEN, Positions, cache_shape};
 use crate::graph::blocks::{add_function, gated, rms_norm};
 use crate::model::{Activation, Arithmetic, Attention, Decoder, Linear, Norm};
 
@@ -58,8 +58,12 @@ pub(super) fn tokens_of(x: &Tensor, start: usize, len: usize) -> Result<Tensor> 
     Ok(Tensor::from_blob(DType::F32, &[1, len, width], part)?)
 }
 
-fn evaluate(inputs: Vec<Tensor>, build: impl for<'e> FnOnce(&[Term<'e>]) -> Match<Term<'e>>) -> Result<Tensor> {
-    let types: Vec<Type> = inputs.iter().map(|input| Type::static_tensor(input.dtype(), input.shape())).collect();
+fn evaluate(
+    inputs: Vec<Tensor>,
+    build: impl for<'e> FnOnce(&[Term<'e>]) -> Match<Term<'e>>,
+) -> Result<Tensor> {
+    let types: Vec<Type> =
+        inputs.iter().map(|input| Type::static_tensor(input.dtype(), input.shape())).collect();
     let mut module = Module::new();
     let function = add_function(&mut module, "main", &types, |arguments| Ok(vec![build(arguments)?]))?;
     Ok(Evaluator::new(&module, function)?.run(inputs)?.remove(0))
@@ -79,13 +83,11 @@ fn attend_within(mut inputs: Vec<Tensor>, attention: &Attention) -> Result<Tenso
             row[token + 1..].fill(HIDDEN);
         }
     })?);
-    for shape in cache_shapes(attention.heads, len) {
-        inputs.push(Tensor::full(DType::F32, &shape, 0.0)?);
-    }
+    inputs.push(Tensor::full(DType::F32, &cache_shape(attention.heads, len), 0.0)?);
     evaluate(inputs, |inputs| {
-        let &[query, key, value, positions, mask, keys, values] = inputs else { unreachable!("there are seven") };
+        let &[query, key, value, positions, mask, empty] = inputs else { unreachable!("there are six") };
         let mut positions = Positions::new(positions, mask)?;
-        Ok(positions.attend(attention, [query, key, value], [keys, values], normalized)?.0)
+        Ok(positions.attend(attention, [query, key, value], [empty; 2], normalized)?.0)
     })
 }
 

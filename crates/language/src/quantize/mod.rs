@@ -27,8 +27,6 @@ use crate::checkpoint::Rows;
 use crate::model::Decoder;
 use crate::weights::{Format, Weights};
 
-pub(crate) fn knob(name: &str, default: f32) -> f32 { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
-
 /// Is told the step, how many of its parts are done, and how many it has.
 pub type Progress<'a> = dyn Fn(&'static str, usize, usize) + 'a;
 
@@ -62,7 +60,8 @@ pub fn quantize(
 
 /// The log-probability of each token of `passages` but the first ones. `input` is the head's.
 fn scores(input: &Input, head: &impl Rows, passages: &[Passage]) -> Vec<f64> {
-    let next_tokens = passages.iter().flat_map(|passage| passage[1..].iter().copied().map(Some).chain([None]));
+    let next_tokens =
+        passages.iter().flat_map(|passage| passage[1..].iter().copied().map(Some).chain([None]));
     let targets: Vec<u32> = next_tokens.clone().map(Option::unwrap_or_default).collect();
     let scores = input.log_probabilities(head, &targets);
     scores.into_iter().zip(next_tokens).filter_map(|(score, next)| next.map(|_| score)).collect()

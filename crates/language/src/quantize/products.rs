@@ -48,7 +48,14 @@ impl Input {
         let bias = bias.map(Tensor::values::<f32>).transpose()?;
         Ok(Tensor::build(&[1, tokens, outputs], |result: &mut [f32]| {
             let (strides, shape) = ([1, tokens as isize], [tokens, outputs]);
-            copy::strided(size_of::<f32>(), cast_slice(&transposed), 0, &strides, &shape, cast_slice_mut(result));
+            copy::strided(
+                size_of::<f32>(),
+                cast_slice(&transposed),
+                0,
+                &strides,
+                &shape,
+                cast_slice_mut(result),
+            );
             if let Some(bias) = bias {
                 result.iter_mut().zip(bias.iter().cycle()).for_each(|(value, bias)| *value += bias);
             }
@@ -61,7 +68,8 @@ impl Input {
         let parts = head.map_chunks(|_, rows| exponential_sums(self.times(rows), self.tokens));
         let score = |(token, &target): (usize, &u32)| {
             let peak = parts.iter().map(|[peaks, _]| peaks[token]).fold(f32::MIN, f32::max);
-            let total: f64 = parts.iter().map(|[peaks, sums]| f64::from(sums[token] * (peaks[token] - peak).exp())).sum();
+            let total: f64 =
+                parts.iter().map(|[peaks, sums]| f64::from(sums[token] * (peaks[token] - peak).exp())).sum();
             let mut row = vec![0.0; self.packed.depth()];
             head.read(target as usize..target as usize + 1, &mut row);
             f64::from(self.packed.column_times(token, &row) - peak) - total.ln()

@@ -19,7 +19,12 @@ pub(super) struct Correlated {
 }
 
 /// Weights in none of `groups` go to the nearest level.
-pub(super) fn round(matrix: &Matrix, format: Format, balance: &Balance, groups: &[Correlated]) -> Result<Rounded> {
+pub(super) fn round(
+    matrix: &Matrix,
+    format: Format,
+    balance: &Balance,
+    groups: &[Correlated],
+) -> Result<Rounded> {
     let chunks = matrix.map_chunks(|_, rows| {
         let (low, high) = reduce::range(rows);
         ensure!(low.is_finite() && high.is_finite(), "`{}` holds NaN or infinity", matrix.name);

@@ -48,15 +48,21 @@ impl Survey {
         let studied_tokens = passages.iter().map(Vec::len).sum();
         passages.extend(text.held_out.iter().cloned());
         let (balances, balance_of, candidates, widened, reference) = Default::default();
-        let mut survey =
-            Self { format, studied_tokens, balances, balance_of, candidates, branch_start: 0, widened, reference };
+        let mut survey = Self {
+            format,
+            studied_tokens,
+            balances,
+            balance_of,
+            candidates,
+            branch_start: 0,
+            widened,
+            reference,
+        };
 
         let factors = Weights::default().embedding_factors(decoder);
         let embeddings = forward::embed(&passages, &decoder.embedding, factors.as_deref())?;
         let last = forward::run(decoder, &passages, embeddings, &mut survey, ("running in float", progress))?;
-        // Scaling its columns would round some features of a tied table's embeddings too coarsely.
-        let may_scale = !decoder.is_tied() || format == Format::Int8 || std::env::var("X_TIED").is_ok();
-        survey.study(&last, &[&decoder.head.weights], may_scale)?;
+        survey.study(&last, &[&decoder.head.weights])?;
         let held_out = tokens_of(&last, studied_tokens, last.shape()[1] - studied_tokens)?;
         let input = Input::new(&held_out.values()?, held_out.shape()[2]);
         survey.reference = scores(&input, &decoder.head.weights, &text.held_out);
@@ -79,10 +85,10 @@ impl Survey {
         if self.widened.contains(&matrix.name) { Format::Int8 } else { self.format.or_wider(matrix.shape()) }
     }
 
-    fn study(&mut self, x: &Tensor, matrices: &[&Matrix], may_scale: bool) -> Result<&Balance> {
+    fn study(&mut self, x: &Tensor, matrices: &[&Matrix]) -> Result<&Balance> {
         let studied = tokens_of(x, 0, self.studied_tokens)?;
         self.balance_of.extend(matrices.iter().map(|matrix| (matrix.name.clone(), self.balances.len())));
-        Ok(self.balances.push_mut(Balance::search(&studied.values()?, matrices, self.format, may_scale)))
+        Ok(self.balances.push_mut(Balance::search(&studied.values()?, matrices, self.format)))
     }
 
     fn widen_the_most_harmful(&mut self, decoder: &Decoder) {
@@ -93,7 +99,6 @@ impl Survey {
         for candidate in &self.candidates {
             if let Some(left) = room.checked_sub(candidate.extra_bytes) {
                 room = left;
-                if std::env::var("X_SHOW").is_ok() { eprintln!("{} {}", candidate.name, candidate.harm); }
                 self.widened.insert(candidate.name.clone());
             }
         }
@@ -103,7 +108,7 @@ impl Survey {
 impl Projector for Survey {
     fn project(&mut self, x: &Tensor, linears: &[&Linear]) -> Result<Vec<Tensor>> {
         let matrices: Vec<_> = linears.iter().map(|linear| &linear.weights).collect();
-        let noise = self.study(x, &matrices, true)?.noise.clone();
+        let noise = self.study(x, &matrices)?.noise.clone();
         for (matrix, harm) in matrices.iter().zip(noise) {
             let extra_bytes = Format::Int8.bytes(matrix.shape()) - self.format(matrix).bytes(matrix.shape());
             self.candidates.push(Candidate { name: matrix.name.clone(), extra_bytes, harm });
@@ -112,7 +117,11 @@ impl Projector for Survey {
         let project = |linear: &&Linear| {
             let result = input.project(&linear.weights, linear.bias.as_ref())?;
             let (low, high) = litesmith_kernels::reduce::range(&result.values()?);
-            ensure!(low.is_finite() && high.is_finite(), "`{}` holds or gives NaN or infinity", linear.weights.name);
+            ensure!(
+                low.is_finite() && high.is_finite(),
+                "`{}` holds or gives NaN or infinity",
+                linear.weights.name
+            );
             Ok(result)
         };
         linears.iter().map(project).collect()

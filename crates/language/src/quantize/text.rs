@@ -38,18 +38,27 @@ pub struct Text {
 impl Text {
     pub fn built_in(tokenizer: &Tokenizer) -> Result<Self> {
         let studied = vec![passage(tokenizer, BUILT_IN_STUDIED)?];
-        Ok(Self { studied, held_out: vec![passage(tokenizer, BUILT_IN_HELD_OUT)?], shows_correlations: false })
+        Ok(Self {
+            studied,
+            held_out: vec![passage(tokenizer, BUILT_IN_HELD_OUT)?],
+            shows_correlations: false,
+        })
     }
 
     /// Passages from evenly spaced places in `text`.
     pub fn sampled_from(text: &str, tokenizer: &Tokenizer) -> Result<Self> {
         let text = text.trim();
-        ensure!(text.len() >= MIN_BYTES, "the text has {} bytes, and calibration needs {MIN_BYTES}", text.len());
+        ensure!(
+            text.len() >= MIN_BYTES,
+            "the text has {} bytes, and calibration needs {MIN_BYTES}",
+            text.len()
+        );
         let count = (text.len() / USUAL_PASSAGE_BYTES).clamp(2, MAX_PASSAGES);
         let spacing = text.len() / count;
         let mut all = Self { studied: Vec::new(), held_out: Vec::new(), shows_correlations: true };
         for index in 0..count {
-            let [start, end] = [0, spacing.min(PASSAGE_BYTES)].map(|at| text.floor_char_boundary(index * spacing + at));
+            let [start, end] =
+                [0, spacing.min(PASSAGE_BYTES)].map(|at| text.floor_char_boundary(index * spacing + at));
             let side = if index % HELD_OUT_PERIOD == 1 { &mut all.held_out } else { &mut all.studied };
             side.push(passage(tokenizer, &text[start..end])?);
         }

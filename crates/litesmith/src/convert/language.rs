@@ -19,7 +19,12 @@ use crate::plan::LanguagePlan;
 use crate::progress;
 use crate::registry::REGISTRY;
 
-pub(super) fn convert(folder: &Path, output: &Path, plan: &LanguagePlan, inputs: &Inputs) -> Result<Conversion> {
+pub(super) fn convert(
+    folder: &Path,
+    output: &Path,
+    plan: &LanguagePlan,
+    inputs: &Inputs,
+) -> Result<Conversion> {
     let blame = |error: litesmith_ir::Error| error.context(format!("cannot read `{}`", folder.display()));
     let mut file = Output::create(output, inputs)?;
     let folders = Folders { model: folder, adapter: plan.adapter.as_deref() };
@@ -65,11 +70,16 @@ fn passages(plan: &LanguagePlan, tokenizer: &Tokenizer) -> Result<Text> {
         return Text::built_in(tokenizer);
     }
     let texts = plan.texts.iter().map(|path| read_text(path)).collect::<Result<Vec<_>>>();
-    let texts = texts.map_err(|error| error.help("a language model is calibrated on a file of text in UTF-8"))?;
+    let texts =
+        texts.map_err(|error| error.help("a language model is calibrated on a file of text in UTF-8"))?;
     Text::sampled_from(&texts.join("\n").replace("\r\n", "\n"), tokenizer)
 }
 
-fn write(graph: &Module, chat: Option<(&container::metadata::Metadata, &str)>, file: &mut Output) -> Result<()> {
+fn write(
+    graph: &Module,
+    chat: Option<(&container::metadata::Metadata, &str)>,
+    file: &mut Output,
+) -> Result<()> {
     let output = &mut progress::writing(file.file());
     match chat {
         Some((metadata, tokenizer)) => container::write(graph, metadata, tokenizer, output),
@@ -92,9 +102,11 @@ fn refuse_if_ruined(accuracy: &Accuracy, plan: &LanguagePlan) -> Result<()> {
         return Ok(());
     }
     let Accuracy { perplexity, float_perplexity, .. } = accuracy;
-    Err(error!("quantizing would ruin the model: its perplexity rises from {float_perplexity:.1} to {perplexity:.1}")
-        .note("`--min-snr none` writes it all the same")
-        .help(way_out(plan)))
+    Err(error!(
+        "quantizing would ruin the model: its perplexity rises from {float_perplexity:.1} to {perplexity:.1}"
+    )
+    .note("`--min-snr none` writes it all the same")
+    .help(way_out(plan)))
 }
 
 fn verdict(
@@ -113,7 +125,8 @@ fn verdict(
         [narrow, wide] => format!("{narrow} matrices in 4 bits, and {wide} in 8"),
     };
     let Accuracy { tokens, perplexity, float_perplexity, divergence } = accuracy;
-    let text = if plan.texts.is_empty() { "a built-in text" } else { "your text that calibration did not use" };
+    let text =
+        if plan.texts.is_empty() { "a built-in text" } else { "your text that calibration did not use" };
     let (grade, advice) = match accuracy {
         _ if accuracy.is_good() => ("good", String::new()),
         _ if accuracy.is_ruined() => ("ruined", format!("; {}", way_out(plan))),
@@ -122,7 +135,9 @@ fn verdict(
     vec![
         format!("size: {} before, {} after", DecimalBytes(before), DecimalBytes(bytes)),
         format!("weights: {matrices}, for a context of {} tokens", decoder.context),
-        format!("perplexity: {perplexity:.2}, against {float_perplexity:.2} in float, on {tokens} tokens of {text}"),
+        format!(
+            "perplexity: {perplexity:.2}, against {float_perplexity:.2} in float, on {tokens} tokens of {text}"
+        ),
         format!("divergence: {grade}, a token's log-probability moves by {divergence:.3} on average{advice}"),
     ]
 }

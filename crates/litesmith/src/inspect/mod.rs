@@ -164,7 +164,8 @@ impl fmt::Display for TensorInfo {
 
 /// A language model has two caches for each layer, and those of the first stand for all.
 fn list(f: &mut fmt::Formatter<'_>, side: &str, tensors: &[TensorInfo]) -> fmt::Result {
-    let is_later_cache = |tensor: &&TensorInfo| tensor.name.starts_with(CACHE_PREFIX) && !tensor.name.ends_with("_0");
+    let is_later_cache =
+        |tensor: &&TensorInfo| tensor.name.starts_with(CACHE_PREFIX) && !tensor.name.ends_with("_0");
     let (later_caches, others): (Vec<_>, Vec<_>) = tensors.iter().partition(is_later_cache);
     others.iter().try_for_each(|tensor| writeln!(f, "  {side} {tensor}"))?;
     match later_caches.len() {

@@ -24,8 +24,13 @@ impl LanguagePlan {
     pub fn new(options: &ConvertOptions, emit: Emit) -> Result<Self> {
         let (quantize, language) = (&options.quantize, options.language.clone());
         let is_packaged = emit == Emit::Litertlm;
-        ensure!(is_packaged || emit == Emit::Tflite, "a language model is written as .litertlm or .tflite, not `{emit}`");
-        Error::collect(foreign_flags(options).map(|flag| error!("`{flag}` does not apply to a language model")))?;
+        ensure!(
+            is_packaged || emit == Emit::Tflite,
+            "a language model is written as .litertlm or .tflite, not `{emit}`"
+        );
+        Error::collect(
+            foreign_flags(options).map(|flag| error!("`{flag}` does not apply to a language model")),
+        )?;
         let format = match quantize.mode {
             None => None,
             Some(Mode::DynamicInt8) => Some(Format::Int8),
@@ -36,8 +41,14 @@ impl LanguagePlan {
             }
         };
         let texts = quantize.calibration.data.clone();
-        ensure!(quantize.calibration.arrays.is_empty(), "a language model is calibrated on a text file, not on arrays");
-        ensure!(format.is_some() || texts.is_empty(), "`--calibration` needs `--quantize dynamic-int8` or `dynamic-int4`");
+        ensure!(
+            quantize.calibration.arrays.is_empty(),
+            "a language model is calibrated on a text file, not on arrays"
+        );
+        ensure!(
+            format.is_some() || texts.is_empty(),
+            "`--calibration` needs `--quantize dynamic-int8` or `dynamic-int4`"
+        );
         ensure!(language.context.is_none_or(|context| context > 1), "`--context` must be 2 or more");
         Ok(Self {
             is_packaged,
@@ -53,7 +64,8 @@ impl LanguagePlan {
 
 /// The flags that are given, and that only other models take.
 fn foreign_flags(options: &ConvertOptions) -> impl Iterator<Item = &'static str> {
-    let (selection, quantize, samples) = (&options.selection, &options.quantize, &options.quantize.calibration);
+    let (selection, quantize, samples) =
+        (&options.selection, &options.quantize, &options.quantize.calibration);
     let flags = [
         ("--inputs", !selection.inputs.is_empty()),
         ("--outputs", !selection.outputs.is_empty()),

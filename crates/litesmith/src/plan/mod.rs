@@ -3,10 +3,10 @@
 mod language;
 mod quantization;
 
+pub(crate) use language::LanguagePlan;
 use litesmith_devices::Runtime;
 use litesmith_ir::{Result, Session, ensure, error};
 use litesmith_lower::interface::Int32Io;
-pub(crate) use language::LanguagePlan;
 pub(crate) use quantization::Quantization;
 
 use crate::options::{self, ConvertOptions, Emit, IoType, Mode, Quantize, Target};

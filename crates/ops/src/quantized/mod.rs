@@ -3,21 +3,21 @@
 mod curves;
 mod elementwise;
 mod hybrid;
-mod row_product;
 mod normalize;
 mod product;
 mod resize;
+mod row_product;
 mod sums;
 
 pub use curves::{Curve, NonNegative};
 pub use elementwise::{Arithmetic, Comparison, Piecewise};
 pub use hybrid::Hybrid;
-pub use row_product::RowProduct;
 use litesmith_ir::{Result, ensure};
 use litesmith_tensor::{Quantization, Tensor};
 pub use normalize::{L2Normalization, WideSoftmax, WideningSoftmax};
 pub use product::{Product, Rounding};
 pub use resize::Bilinear;
+pub use row_product::RowProduct;
 pub use sums::{AveragePool, ReduceProduct, Sum};
 
 use crate::Activation;

@@ -50,7 +50,9 @@ rows! {
 
 /// Whether the op's result is a tensor that a file holds, with no operator to compute it.
 pub fn is_stored(def: &OpDef) -> bool {
-    def.has(CONSTANT) || [&PSEUDO_PACKED_QCONST, &PSEUDO_SPARSE_CONST, &PSEUDO_SPARSE_QCONST, &EXTERNAL_CONST].contains(&def)
+    def.has(CONSTANT)
+        || [&PSEUDO_PACKED_QCONST, &PSEUDO_SPARSE_CONST, &PSEUDO_SPARSE_QCONST, &EXTERNAL_CONST]
+            .contains(&def)
 }
 
 struct Densified {
@@ -86,8 +88,12 @@ pub fn no_value(ir: &mut Rewriter) -> Value {
 /// A [`PSEUDO_PACKED_QCONST`]. Each byte of the matrix `packed` holds two weights.
 pub fn packed_constant(ir: &mut Rewriter, packed: Tensor, scales: Tensor, block: usize) -> Value {
     let format = Quantization::per_tensor(4, true, 1.0, 0);
-    let format =
-        Quantization { granularity: Granularity::Blocks(block), scales: Vec::new(), zero_points: Vec::new(), ..format };
+    let format = Quantization {
+        granularity: Granularity::Blocks(block),
+        scales: Vec::new(),
+        zero_points: Vec::new(),
+        ..format
+    };
     let ty = Type::static_tensor(Type::quantized(format), &[packed.shape()[0], 2 * packed.shape()[1]]);
     let op = ir.add_op(&PSEUDO_PACKED_QCONST, &[], &[ty], attrs!["packed" => packed, "scales" => scales]);
     ir.result(op)

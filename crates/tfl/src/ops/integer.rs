@@ -156,16 +156,19 @@ fn hybrid(op: OpRef, input: usize, weights: Granularity) -> Meant {
 
 /// For a dense layer on one row, whose weights have a scale for each row or block.
 fn single_row(op: OpRef) -> Result<Option<RowProduct>> {
-    let Some(parameters) = op.operand_type(1).quantization().filter(|_| op.def() == &super::FULLY_CONNECTED) else {
+    let Some(parameters) = op.operand_type(1).quantization().filter(|_| op.def() == &super::FULLY_CONNECTED)
+    else {
         return Ok(None);
     };
-    let depth = op.operand_type(1).static_shape().and_then(|shape| shape.get(1).copied()).filter(|&depth| depth > 0);
+    let depth =
+        op.operand_type(1).static_shape().and_then(|shape| shape.get(1).copied()).filter(|&depth| depth > 0);
     let has_runs_in_rows = match parameters.granularity {
         Granularity::Axis(axis) => axis == 0,
         Granularity::Blocks(size) => depth.is_some_and(|depth| depth.is_multiple_of(size)),
         Granularity::Tensor => false,
     };
-    let is_plain = parameters.storage() == DType::I8 && parameters.zero_points.iter().all(|&point| point == 0);
+    let is_plain =
+        parameters.storage() == DType::I8 && parameters.zero_points.iter().all(|&point| point == 0);
     let has_float_bias = !op.has_operand(2) || op.operand_type(2).dtype() == Some(DType::F32);
     let is_one_row = depth.is_some() && op.operand_type(0).element_count() == depth;
     if !(has_runs_in_rows && is_plain && has_float_bias && is_one_row) {

@@ -103,7 +103,10 @@ impl Builder {
             return self.vector(points);
         }
         let inner = &mut self.inner;
-        *self.zeros.entry(points.len()).or_insert_with(|| Field::Pointer(inner.create_vector(points).as_union_value()))
+        *self
+            .zeros
+            .entry(points.len())
+            .or_insert_with(|| Field::Pointer(inner.create_vector(points).as_union_value()))
     }
 
     /// Serves for a vector of bytes too.

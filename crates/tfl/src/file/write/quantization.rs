@@ -42,12 +42,19 @@ impl Graph<'_, '_> {
         let dtype = if fits_half { DType::F16 } else { DType::F32 };
         let scales = Tensor::from_f64s(dtype, &shape, &quantization.scales)?;
         let has_zero_points = quantization.zero_points.iter().any(|&zero_point| zero_point != 0);
-        let zero_points = has_zero_points.then(|| Tensor::from_i64s(DType::I32, &shape, &quantization.zero_points));
+        let zero_points =
+            has_zero_points.then(|| Tensor::from_i64s(DType::I32, &shape, &quantization.zero_points));
         self.blocks(name, scales, zero_points.transpose()?, size)
     }
 
     /// The scales of blocks, and their zero points, are tensors of their own.
-    pub fn blocks(&mut self, name: &str, scales: Tensor, zero_points: Option<Tensor>, size: usize) -> Result<Field> {
+    pub fn blocks(
+        &mut self,
+        name: &str,
+        scales: Tensor,
+        zero_points: Option<Tensor>,
+        size: usize,
+    ) -> Result<Field> {
         let mut add = |suffix, data: Tensor| {
             let name = self.unused_name(&format!("{name}_{suffix}"));
             let ty = Type::static_tensor(data.dtype(), data.shape());

@@ -185,7 +185,10 @@ impl<'m> Graph<'_, 'm> {
             let (name, scales) = (name_of(op.module, op.results()[0]), op.tensor("scales")?);
             let block = ty.element_count().unwrap_or(0) / scales.len().max(1);
             let buffer = Field::index(self.writer.buffers.add(op.tensor("packed")?)?);
-            return Ok(vec![(tensor::BUFFER, buffer), (tensor::QUANTIZATION, self.blocks(&name, scales, None, block)?)]);
+            return Ok(vec![
+                (tensor::BUFFER, buffer),
+                (tensor::QUANTIZATION, self.blocks(&name, scales, None, block)?),
+            ]);
         }
         let (elements, sparsity) = match op.attr("s_param") {
             Some(attr) => {

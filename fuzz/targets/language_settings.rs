@@ -1,0 +1,3 @@
+#![no_main]
+
+litesmith_fuzz::target!(language_settings);
