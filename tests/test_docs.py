@@ -117,7 +117,7 @@ def test_the_first_example_keeps_its_answers_in_int8(litesmith, stock, tmp_path)
 
 
 def test_the_guide_for_photos_ends_with_the_right_label(litesmith, stock, tmp_path, monkeypatch, capsys, package):
-    page = ROOT / "docs/guide-photos.md"
+    page = ROOT / "docs/guide-android.md"
     printed = run(scripts(page)[0], litesmith, stock, tmp_path)
     assert "right class: 100.0% before, 100.0% after" in printed and "in float: nothing" in printed
     assert "uint8[?, 32, 32, 3], scale 1, zero point 0" in printed and "3 labels: daisy, rose, tulip" in printed

@@ -16,6 +16,7 @@ pub struct Compare {
     /// Samples of the inputs, as for `convert --calibration`
     #[arg(long, value_name = "DATA")]
     data: PathBuf,
+    /// Print JSON, for programs
     #[arg(long)]
     json: bool,
     #[command(flatten)]

@@ -6,10 +6,12 @@ use litesmith::{ConvertOptions, Emit, InputShape, InspectOptions, RuntimeVersion
 
 use crate::Outcome;
 
+const COMPILER_WORK: &str = "Compiler work";
+
 /// The flags that say where the model is to run.
 #[derive(clap::Args)]
 pub struct Runtime {
-    /// The device: micro, ethos-u or gpu
+    /// Where the model is to run: micro (a microcontroller), ethos-u (Arm's NPU) or gpu [default: a CPU]
     #[arg(long, value_name = "NAME")]
     pub target: Option<Target>,
     /// The oldest release of TensorFlow Lite that has to run the model, as in 2.14
@@ -20,25 +22,25 @@ pub struct Runtime {
 /// The flags that decide which graph is converted.
 #[derive(clap::Args)]
 pub struct Shaping {
-    /// Cut the model so that the results of these layers are inputs
+    /// Leave out the start of the model: what these layers give becomes its input
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     inputs: Vec<String>,
-    /// Cut the model so that the results of these layers are its outputs
+    /// Leave out the end of the model: what these layers give becomes its output
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     outputs: Vec<String>,
-    /// Keep only this signature
+    /// Keep only this signature, which is one of the functions that a SavedModel offers
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     signature: Vec<String>,
-    /// Read the graph of a SavedModel that has these tags
+    /// Choose among the graphs of a TensorFlow 1 SavedModel, as in serve,gpu
     #[arg(long, value_name = "TAGS", value_delimiter = ',')]
     tags: Vec<String>,
-    /// Fix the dynamic dimensions of an input, as in image=1,224,224,3
+    /// Set the sizes that an input leaves open (None), as in image=1,224,224,3
     #[arg(long, value_name = "NAME=SHAPE")]
     input_shape: Vec<InputShape>,
-    /// Make the NCHW images among the inputs and outputs NHWC
+    /// Take and give images as [batch, height, width, channels], as apps have them, not in PyTorch's order
     #[arg(long)]
     channels_last: bool,
-    /// Make image inputs uint8 pixels, and apply --mean and --std inside the model
+    /// Take a camera's bytes as they are, and apply --mean and --std inside the model
     #[arg(long)]
     raw_images: bool,
     #[command(flatten)]
@@ -46,7 +48,7 @@ pub struct Shaping {
     /// Put these inputs and outputs first, in this order
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     order: Vec<String>,
-    /// Make an output of each part that a float output is joined from, such as boxes and scores
+    /// Where one output joins unlike values, such as boxes and scores, give each its own output
     #[arg(long)]
     split_outputs: bool,
     /// What `--mean_values` and `--std_dev_values` are translated to
@@ -88,15 +90,21 @@ impl Shaping {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "The flags of tflite_convert, such as --saved_model_dir and --output_file, work too.")]
+#[command(after_help = "\
+Examples:
+  litesmith convert model.keras -o model.tflite
+  litesmith convert model.pt2 -o model.tflite --quantize int8 --calibration samples.npz
+  litesmith convert my-model/ -o model.litertlm --quantize dynamic-int4
+
+The flags of tflite_convert, such as --saved_model_dir and --output_file, work too.")]
 pub struct Convert {
-    /// A SavedModel or Hugging Face folder, a GraphDef, a .keras, .h5, .onnx, .pt2 or .tflite file, or StableHLO
+    /// A .keras, .h5, .pt2, .onnx, .pb or .tflite file, a SavedModel or Hugging Face folder, or an export from JAX
     model: PathBuf,
-    /// The file to write
+    /// The file to write: .tflite, .litertlm for a language model, or .h or .cc for a microcontroller
     #[arg(short, long, value_name = "FILE", required_unless_present = "print_pipeline")]
     output: Option<PathBuf>,
     /// Print the passes, for `opt -pass-pipeline`, and convert nothing
-    #[arg(long)]
+    #[arg(long, help_heading = COMPILER_WORK)]
     print_pipeline: bool,
     #[command(flatten)]
     flags: ConvertFlags,
@@ -109,23 +117,23 @@ pub struct ConvertFlags {
     emit: Option<Emit>,
     #[command(flatten)]
     shaping: Shaping,
-    /// Write these labels, one a line, and --mean and --std into the model as LiteRT's metadata
+    /// Store these class names, one a line, with --mean and --std in the model, where MediaPipe finds them
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
-    /// Keep TensorFlow ops that have no builtin, for kernels of your own
+    /// Keep the TensorFlow operations that LiteRT lacks; your app must then implement them
     #[arg(long)]
     allow_custom_ops: bool,
-    /// Compare the written file with the source, and fail if a float result changed
+    /// Run the written file and the original on the same inputs, and show how close they are; without --quantize, fail if they differ
     #[arg(long)]
     verify: bool,
     /// Write a web page with the size and the error of each layer, measured on the samples
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
-    /// List the rewrites that fired, and why others did not
-    #[arg(long)]
+    /// List the optimizations that were made, and why others were not
+    #[arg(long, help_heading = COMPILER_WORK)]
     explain: bool,
-    /// Switch a rewrite off
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    /// Switch off an optimization that --explain names
+    #[arg(long, help_heading = COMPILER_WORK, value_name = "NAME", value_delimiter = ',')]
     disable: Vec<String>,
     #[command(flatten)]
     quantize: crate::quantize::Quantize,

@@ -27,7 +27,7 @@ const NAME: &str = "litesmith";
 const FAILURE: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 
-/// Compiles and quantizes models to .tflite files.
+/// Turns trained models into small, fast, checked files for LiteRT (TensorFlow Lite).
 #[derive(Parser)]
 #[command(name = NAME, version)]
 struct Request {
@@ -46,29 +46,31 @@ struct Threads {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Convert a model, and quantize it if asked
+    /// Convert a model to .tflite, .litertlm or a C array, and make it smaller with --quantize
     Convert(Box<convert::Convert>),
-    /// Save the statistics of samples, for `convert --stats`
+    /// Run samples once and save what quantization needs of them, for `convert --stats`
     Calibrate(quantize::Calibrate),
     /// Measure a converted model against its source, and name the layers that lose accuracy
     Compare(compare::Compare),
     /// Run a model on samples, or let a language model answer a prompt
     Run(run::Run),
-    /// Show a model's signatures, shapes, op counts and sizes, and check it for a target
+    /// Show a model's inputs, outputs, operations and size, and whether it runs on a device
     Inspect {
+        /// Any model that `convert` reads or writes
         model: PathBuf,
         #[command(flatten)]
         runtime: convert::Runtime,
+        /// Print JSON, for programs
         #[arg(long)]
         json: bool,
     },
-    /// Run passes by name, as mlir-opt does
+    /// For compiler work: run passes by name, as mlir-opt does
     #[command(disable_help_flag = true)]
     Opt {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<OsString>,
     },
-    /// Go between MLIR and a runtime's file, as flatbuffer_translate and tf-mlir-translate do
+    /// For compiler work: turn a model's file into MLIR text, or back
     #[command(disable_help_flag = true)]
     Translate {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]

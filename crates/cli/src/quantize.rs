@@ -11,10 +11,10 @@ use crate::convert::Shaping;
 /// What turns the pixels of images, and the rows of tables, into inputs.
 #[derive(clap::Args)]
 pub struct Reading {
-    /// Taken from the pixels of images, which go from 0 to 255; one value, or one for each channel
+    /// Images become (pixel - mean) / std, as in training, with pixels from 0 to 255; one value, or one for each channel
     #[arg(long, value_name = "M,...", value_delimiter = ',', allow_hyphen_values = true)]
     mean: Vec<f32>,
-    /// What pixels are then divided by
+    /// See --mean: 255 gives values from 0 to 1, and 1 keeps the pixels as they are
     #[arg(long, value_name = "S,...", value_delimiter = ',')]
     std: Vec<f32>,
     /// The columns of a CSV file that feed the model, by header or by position, as in x,y,z or 2-7
@@ -23,7 +23,7 @@ pub struct Reading {
     /// The column that has each row's class, and is not fed to the model
     #[arg(long, value_name = "NAME")]
     label_column: Option<String>,
-    /// The number of rows in one sample, where the input's shape does not show it
+    /// How many rows of a CSV file make one sample, where the input's shape does not show it
     #[arg(long, value_name = "ROWS")]
     window: Option<NonZeroUsize>,
 }
@@ -41,7 +41,7 @@ impl Reading {
 
 #[derive(clap::Args)]
 pub struct Samples {
-    /// Samples of the inputs: .npz, .safetensors, .csv, or a folder of arrays, tables, images or .wav files; SIGNATURE=DATA for one signature
+    /// About a hundred real inputs: .npz, .safetensors, .csv, or a folder of such files, images or .wav files; a text file for a language model; SIGNATURE=DATA for one signature
     #[arg(long, value_name = "DATA")]
     calibration: Vec<PathBuf>,
     #[command(flatten)]
@@ -57,15 +57,15 @@ impl From<Samples> for Calibration {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Quantization")]
 pub struct Quantize {
-    /// fp16, weight-int8, dynamic-int8, dynamic-int4, int8 or int16x8; for XLA, weight-int8, int8 or bf16
+    /// int8 (a quarter of the size, all integer; needs --calibration), int16x8 (the same, more accurate), dynamic-int8 or dynamic-int4 (small weights; needs no samples), weight-int8, fp16, or for XLA bf16
     #[arg(long, value_name = "MODE")]
     quantize: Option<Mode>,
     #[command(flatten)]
     samples: Samples,
-    /// Statistics from `litesmith calibrate`, which are merged
+    /// Files from `litesmith calibrate`, in place of --calibration or beside it
     #[arg(long, value_name = "FILE", num_args = 1..)]
     stats: Vec<PathBuf>,
-    /// One range for every activation, to try size and speed without samples
+    /// Assume that all values lie in this range, to try size and speed without samples; the results are wrong
     #[arg(long, value_name = "MIN,MAX", allow_hyphen_values = true, value_parser = range)]
     default_ranges: Option<(f32, f32)>,
     /// int8, uint8 or int16 inputs and outputs, in place of float32; or int32, in place of int64
@@ -77,19 +77,19 @@ pub struct Quantize {
     /// The same for outputs alone
     #[arg(long, value_name = "TYPE")]
     output_type: Option<IoType>,
-    /// Take minimum and maximum as ranges, and skip the repairs
+    /// Quantize in the plain way, without the steps that win accuracy back
     #[arg(long)]
     fast: bool,
-    /// Use integers wherever LiteRT can, and fail if an op stays in float
+    /// For hardware without floats: use integers for every operation, or fail
     #[arg(long)]
     strict: bool,
-    /// Give the most harmful ops more precision until every output has this signal-to-noise ratio; `none` accepts even a ruined model
+    /// Give layers more bits until each output is this close to the original, in decibels: 20 is a tenth off, 40 a hundredth; `none` accepts even a ruined model
     #[arg(long, value_name = "DB", allow_negative_numbers = true, value_parser = min_snr)]
     min_snr: Option<MinSnr>,
-    /// Modes by layer: a TOML recipe, or litert-quantizer's JSON
+    /// A file that sets the mode of single layers: litesmith's TOML, or litert-quantizer's JSON
     #[arg(long, value_name = "FILE")]
     recipe: Option<PathBuf>,
-    /// Write the recipe that repeats this quantization
+    /// Save the mode that each layer got, for --recipe
     #[arg(long, value_name = "FILE.toml")]
     save_recipe: Option<PathBuf>,
     /// Leave !quant.uniform types in StableHLO, for a later conversion to .tflite; XLA does not compile them
@@ -143,6 +143,7 @@ impl From<Quantize> for litesmith::Quantize {
 #[derive(clap::Args)]
 #[command(mut_arg("calibration", |flag| flag.required(true)))]
 pub struct Calibrate {
+    /// Any model that `convert` reads
     model: PathBuf,
     /// The file to write, for `convert --stats`
     #[arg(short, long, value_name = "FILE")]

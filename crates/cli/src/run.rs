@@ -10,8 +10,9 @@ use crate::quantize::Reading;
 
 #[derive(clap::Args)]
 pub struct Run {
+    /// Any model that `convert` reads or writes
     model: PathBuf,
-    /// The inputs, by name or as arr_0, arr_1, ...
+    /// The inputs, as numpy.savez saves them, by name or in order; or any data that `convert --calibration` takes
     #[arg(long, value_name = "IN.npz", required_unless_present = "prompt")]
     data: Option<PathBuf>,
     /// Where to write the outputs

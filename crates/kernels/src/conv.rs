@@ -2,7 +2,8 @@
 
 use crate::Clamp;
 use crate::matmul::{self, Block, Packed};
-use crate::simd::Run;
+use crate::simd::{Run, vectorized};
+use crate::threads::for_rows;
 use crate::window::{PADDING, Windows};
 
 /// A filter packed for [`convolve`]: one matrix for each group.
@@ -57,6 +58,39 @@ pub fn convolve(
     });
 }
 
+/// A convolution whose input is spread out, as in a transposed one, so that most taps fall between its pixels.
+///
+/// It multiplies each pixel by all of `filter`, whose columns are `[taps…, outputs]`, and then sums the right products.
+pub fn convolve_spread(
+    input: &[f32],
+    windows: &Windows,
+    filter: &Packed,
+    bias: Option<&[f32]>,
+    clamp: Clamp,
+    output: &mut [f32],
+) {
+    let (size, outputs) = (windows.size(), filter.columns() / windows.size());
+    let mut products = vec![0.0; input.len() / filter.depth() * filter.columns()];
+    matmul::multiply(input, filter, None, Clamp::NONE, &mut products);
+    let zeros = vec![0.0; outputs];
+    for_rows(output, outputs, outputs, &|first, output| {
+        let taps = windows.taps(first..first + output.len() / outputs);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (sums, taps) in output.chunks_exact_mut(outputs).zip(taps.chunks_exact(size)) {
+                    sums.copy_from_slice(bias.unwrap_or(&zeros));
+                    for (tap, &pixel) in taps.iter().enumerate().filter(|&(_, &pixel)| pixel != PADDING) {
+                        let own = &products[(pixel * size + tap) * outputs..];
+                        sums.iter_mut().zip(own).for_each(|(sum, product)| *sum += product);
+                    }
+                }
+                output.iter_mut().for_each(|sum| *sum = clamp.apply(*sum));
+            },
+        );
+    });
+}
+
 /// Where some adjacent taps lie, with respect to the edges of the input.
 enum Span {
     Inside(usize),
@@ -89,7 +123,7 @@ fn edges<'a>(
 }
 
 /// Appends the `channels` values under each of `taps`, with zeros for padding.
-pub fn gather(input: &[f32], channels: usize, taps: &[usize], patches: &mut Vec<f32>) {
+fn gather(input: &[f32], channels: usize, taps: &[usize], patches: &mut Vec<f32>) {
     for &tap in taps {
         match tap {
             PADDING => patches.resize(patches.len() + channels, 0.0),

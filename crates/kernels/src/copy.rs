@@ -1,5 +1,7 @@
 //! Copying a strided view into row-major order: transposes, slices, reversals and broadcasts.
 
+use crate::transpose::{self, SIDE, Strided};
+
 /// The side of a square that is transposed at once, and so the rows of the target that are filled together.
 const BAND: usize = 64;
 /// Float32 elements this far apart are in different cache lines.
@@ -87,7 +89,7 @@ fn starts_transpose(axes: &[Axis]) -> bool {
     matches!(axes, [outer, .., inner] if outer.stride == 1 && inner.stride.unsigned_abs() >= FAR)
 }
 
-fn copy<T: Copy>(source: &[T], offset: isize, axes: &[Axis], target: &mut [T]) {
+fn copy<const N: usize>(source: &[[u8; N]], offset: isize, axes: &[Axis], target: &mut [[u8; N]]) {
     match axes {
         [] | [Axis { stride: 0, .. }] => target.fill(source[offset as usize]),
         [Axis { stride: 1, len }] => target.copy_from_slice(&source[offset as usize..][..*len]),
@@ -111,7 +113,13 @@ fn copy<T: Copy>(source: &[T], offset: isize, axes: &[Axis], target: &mut [T]) {
 }
 
 /// Fills the rows of `band`, which lie next to each other in the source and each run over `axes`.
-fn transpose_band<T: Copy>(source: &[T], offset: isize, axes: &[Axis], band: &mut [T], row_len: usize) {
+fn transpose_band<const N: usize>(
+    source: &[[u8; N]],
+    offset: isize,
+    axes: &[Axis],
+    band: &mut [[u8; N]],
+    row_len: usize,
+) {
     let [middle @ .., inner] = axes else { unreachable!("a transpose has two axes") };
     let rows = band.len() / row_len;
     let mut tile = [[source[offset as usize]; BAND]; BAND];
@@ -127,12 +135,31 @@ fn transpose_band<T: Copy>(source: &[T], offset: isize, axes: &[Axis], band: &mu
                     None => line[..rows].copy_from_slice(&source[start..][..rows]),
                 }
             }
+            let corner = run * inner.len + column;
+            let [done_rows, done_columns] = write_squares(tile, &mut band[corner..], row_len, rows);
             for (row, target) in (0..BAND).zip(band.chunks_exact_mut(row_len)) {
-                let target = &mut target[run * inner.len + column..];
-                target.iter_mut().zip(&*tile).for_each(|(element, line)| *element = line[row]);
+                let done = if row < done_rows { done_columns } else { 0 };
+                let target = &mut target[corner + done..];
+                target.iter_mut().zip(&tile[done..]).for_each(|(element, line)| *element = line[row]);
             }
         }
     }
+}
+
+/// Transposes as much of `tile` into `rows` of `target` as vector registers can. Returns those rows and columns.
+fn write_squares<const N: usize>(
+    tile: &[[[u8; N]; BAND]],
+    target: &mut [[u8; N]],
+    row_len: usize,
+    rows: usize,
+) -> [usize; 2] {
+    if N != size_of::<transpose::Element>() {
+        return [0, 0];
+    }
+    let [rows, columns] = [rows, tile.len()].map(|len| len / SIDE * SIDE);
+    let source = Strided { elements: tile.as_flattened().as_flattened().as_chunks().0, stride: BAND };
+    let target = Strided { elements: target.as_flattened_mut().as_chunks_mut().0, stride: row_len };
+    if transpose::squares(source, target, columns, rows) { [rows, columns] } else { [0, 0] }
 }
 
 fn offset_of(mut flat_index: usize, axes: &[Axis]) -> isize {

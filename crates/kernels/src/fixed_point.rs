@@ -3,8 +3,8 @@
 /// A real factor as `mantissa * 2^(shift - 31)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Multiplier {
-    mantissa: i32,
-    shift: i32,
+    pub(crate) mantissa: i32,
+    pub(crate) shift: i32,
 }
 
 impl Multiplier {
@@ -31,7 +31,7 @@ impl Multiplier {
     }
 
     /// For sums of 32 bits. It rounds twice: halves up after the product, and away from zero after the shift.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, value: i64) -> i64 {
         let raised = i64::from((value as i32).wrapping_shl(self.shift.max(0) as u32));
         let product = (raised * i64::from(self.mantissa) + (1 << 30)) >> 31;
@@ -57,10 +57,11 @@ impl Multiplier {
 }
 
 /// Rounds halves away from zero.
-#[inline]
+#[inline(always)]
 pub fn shift_right(value: i64, bits: i32) -> i64 {
     let half = (1 << bits) >> 1;
-    value.signum() * ((value.abs() + half) >> bits)
+    let magnitude = (value.abs() + half) >> bits;
+    if value < 0 { -magnitude } else { magnitude }
 }
 
 /// `x * relu6(x + 3) / 6` of 8-bit values, computed in 16 bits.

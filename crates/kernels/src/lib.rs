@@ -10,7 +10,9 @@ pub mod copy;
 pub mod depthwise;
 pub mod fixed_point;
 pub mod gates;
+pub mod integer;
 pub mod matmul;
+pub mod moments;
 pub mod pool;
 pub mod quantize;
 pub mod reduce;
@@ -20,6 +22,7 @@ mod simd;
 pub mod statistics;
 pub mod tables;
 mod threads;
+mod transpose;
 pub mod unary;
 pub mod window;
 

@@ -112,6 +112,25 @@ fn for_each_row(values: &mut [f32], len: usize, fold: Fold, change: impl Fn(f32,
     );
 }
 
+/// The sum of the squares in each run.
+pub fn squares(values: &[f32], run: usize) -> Vec<f32> {
+    const LANES: usize = 16;
+    let mut totals = vec![0.0; values.len() / run];
+    vectorized(
+        #[inline(always)]
+        || {
+            for (total, run) in totals.iter_mut().zip(values.chunks_exact(run)) {
+                let ((vectors, rest), mut sums) = (run.as_chunks::<LANES>(), [0.0; LANES]);
+                for vector in vectors {
+                    sums.iter_mut().zip(vector).for_each(|(sum, value)| *sum += value * value);
+                }
+                *total = sums.iter().sum::<f32>() + rest.iter().map(|value| value * value).sum::<f32>();
+            }
+        },
+    );
+    totals
+}
+
 /// The least and the greatest value. A NaN among them shows in the result, as one or the other.
 pub fn range(values: &[f32]) -> (f32, f32) {
     vectorized(

@@ -18,10 +18,14 @@ pub fn portably(body: impl FnOnce() + Send) {
     pool.build().expect("threads can be started").install(body);
 }
 
+pub fn is_portable() -> bool {
+    IS_PORTABLE.get()
+}
+
 pub trait Run: SimdOp + Sized {
     /// Evaluates with this processor's widest vectors.
     fn run(self) -> Self::Output {
-        if IS_PORTABLE.get() { self.eval(GenericIsa::new()) } else { self.dispatch() }
+        if is_portable() { self.eval(GenericIsa::new()) } else { self.dispatch() }
     }
 }
 

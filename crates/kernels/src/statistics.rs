@@ -140,66 +140,6 @@ pub fn add(totals: &mut [f32], more: &[f32]) {
     totals.iter_mut().zip(more).for_each(|(total, x)| *total += x);
 }
 
-/// Adds the products of `features`, each of as many observations, to the lower triangle `products`, and
-/// their sums to `sums`.
-pub fn add_moments(features: &[&[f32]], sums: &mut [f32], products: &mut [f32]) {
-    Moments { features, sums, products }.run();
-}
-
-struct Moments<'a> {
-    features: &'a [&'a [f32]],
-    sums: &'a mut [f32],
-    products: &'a mut [f32],
-}
-
-impl SimdOp for Moments<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let (count, ones) = (self.features.len(), vec![1.0; self.features[0].len()]);
-        let feature = |index: usize| self.features[index.min(count - 1)];
-        for top in (0..count).step_by(SIDE) {
-            let own = std::array::from_fn(|row| feature(top + row));
-            let sums = dots(isa, own, [&ones]);
-            self.sums[top..].iter_mut().zip(sums).for_each(|(total, [sum])| *total += sum);
-            for left in (0..=top).step_by(SIDE) {
-                let square = dots::<I, SIDE>(isa, own, std::array::from_fn(|column| feature(left + column)));
-                for (row, products) in (top..count).zip(square) {
-                    let line = &mut self.products[row * (row + 1) / 2..][left..=row];
-                    line.iter_mut().zip(products).for_each(|(total, product)| *total += product);
-                }
-            }
-        }
-    }
-}
-
-/// The products of this many features with as many others are summed together, in registers.
-const SIDE: usize = 3;
-
-#[inline(always)]
-fn dots<I: Isa, const N: usize>(isa: I, left: [&[f32]; SIDE], right: [&[f32]; N]) -> [[f32; N]; SIDE] {
-    let (ops, len) = (isa.f32(), left[0].len());
-    let (mut sums, whole) = ([[ops.zero(); N]; SIDE], len / ops.len() * ops.len());
-    for at in (0..whole).step_by(ops.len()) {
-        for row in 0..SIDE {
-            let own = ops.load(&left[row][..len][at..]);
-            for column in 0..N {
-                sums[row][column] =
-                    ops.mul_add(own, ops.load(&right[column][..len][at..]), sums[row][column]);
-            }
-        }
-    }
-    let mut totals = [[0.0; N]; SIDE];
-    for row in 0..SIDE {
-        for column in 0..N {
-            let rest = left[row][whole..].iter().zip(&right[column][whole..]);
-            totals[row][column] = rest.fold(ops.sum(sums[row][column]), |total, (a, b)| total + a * b);
-        }
-    }
-    totals
-}
-
 /// Multiplies entry `(i, j)` of a lower triangle by `factors[i] * factors[j]`.
 pub fn scale_products(products: &mut [f32], factors: &[f32]) {
     for_triangle(products, factors, |product, both| product * both);

@@ -1,6 +1,9 @@
 //! Which input pixels a sliding window covers, in any number of dimensions.
 
 use std::ops::Range;
+use std::sync::OnceLock;
+
+use crate::simd::vectorized;
 
 /// Stands for a tap that falls on padding, or between the elements of a dilated input.
 pub const PADDING: usize = usize::MAX;
@@ -33,6 +36,8 @@ pub struct Windows {
     slides: Vec<Slide>,
     /// The taps of every position along the last axis.
     line: Vec<usize>,
+    /// The taps of an output line that meets no padding across lines, counted from its first input line.
+    inner_line: OnceLock<Vec<usize>>,
 }
 
 impl Windows {
@@ -43,7 +48,7 @@ impl Windows {
         let last = slides[slides.len() - 1];
         let line =
             (0..last.output).flat_map(|position| (0..last.size).map(move |tap| last.tap(position, tap)));
-        Self { line: line.collect(), slides }
+        Self { line: line.collect(), inner_line: OnceLock::new(), slides }
     }
 
     /// Taps in one window.
@@ -66,23 +71,42 @@ impl Windows {
     /// For each of the output `pixels` in turn, the input pixel under each tap, or [`PADDING`].
     pub fn taps(&self, pixels: Range<usize>) -> Vec<usize> {
         let (last, size) = (self.slides[self.slides.len() - 1], self.size());
-        let mut taps = vec![0; pixels.len() * size];
-        if taps.is_empty() {
+        let mut taps = Vec::with_capacity(pixels.len() * size);
+        if pixels.is_empty() || size == 0 {
             return taps;
         }
-        let mut windows = taps.chunks_exact_mut(size);
         for line in pixels.start / last.output..pixels.end.div_ceil(last.output) {
-            let starts = self.line_starts(line);
-            let skipped = pixels.start.saturating_sub(line * last.output);
-            for (across, window) in self.line[skipped * last.size..].chunks_exact(last.size).zip(&mut windows)
-            {
-                let mut slots = window.iter_mut();
-                for start in &starts {
-                    across.iter().zip(&mut slots).for_each(|(&tap, slot)| *slot = start.saturating_add(tap));
-                }
+            let (starts, first) = (self.line_starts(line), line * last.output);
+            let positions = pixels.start.saturating_sub(first)..last.output.min(pixels.end - first);
+            if positions.len() == 1 || starts.contains(&PADDING) {
+                self.extend_line(&starts, positions, &mut taps);
+                continue;
             }
+            let inner_line = self.inner_line.get_or_init(|| {
+                let (distances, mut taps) =
+                    (Vec::from_iter(starts.iter().map(|start| start - starts[0])), Vec::new());
+                self.extend_line(&distances, 0..last.output, &mut taps);
+                taps
+            });
+            let (own, start) = (&inner_line[positions.start * size..positions.end * size], starts[0]);
+            let len = taps.len();
+            taps.extend_from_slice(own);
+            vectorized(
+                #[inline(always)]
+                || taps[len..].iter_mut().for_each(|tap| *tap = tap.saturating_add(start)),
+            );
         }
         taps
+    }
+
+    /// Appends the taps of some `positions` of an output line, whose input lines begin at `starts`.
+    fn extend_line(&self, starts: &[usize], positions: Range<usize>, taps: &mut Vec<usize>) {
+        let size = self.slides[self.slides.len() - 1].size;
+        for across in self.line[positions.start * size..positions.end * size].chunks_exact(size) {
+            for start in starts {
+                taps.extend(across.iter().map(|&tap| start.saturating_add(tap)));
+            }
+        }
     }
 
     /// The first pixel of each input line that the windows of an output line cover.

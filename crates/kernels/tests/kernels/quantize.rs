@@ -1,7 +1,11 @@
 use litesmith_kernels::blocks::{self, BLOCK};
+use litesmith_kernels::fixed_point::{Multiplier, Rescale};
+use litesmith_kernels::integer::{self, Levels};
+use litesmith_kernels::moments::{Observations, Patches};
 use litesmith_kernels::quantize::{self, Params, RunParams};
 use litesmith_kernels::rounding::{Feedback, Row};
-use litesmith_kernels::statistics::{self, Channels};
+use litesmith_kernels::statistics::Channels;
+use litesmith_kernels::window::PADDING;
 use litesmith_kernels::{convert, portably};
 
 use crate::{assert_close, noise};
@@ -47,15 +51,54 @@ fn narrow_elements_share_bytes() {
 
 #[test]
 fn moments_of_every_remainder() {
-    for (count, len) in [(1, 1), (5, 37), (6, 64), (7, 3)] {
-        let (values, mut sums) = (noise(count * len), vec![0.0; count]);
-        let features: Vec<&[f32]> = values.chunks(len).collect();
-        let dot = |(a, b): (usize, usize)| features[a].iter().zip(features[b]).map(|(a, b)| a * b).sum();
-        let expected: Vec<f32> = (0..count).flat_map(|a| (0..=a).map(move |b| (a, b))).map(dot).collect();
-        let mut products = vec![0.0; expected.len()];
-        statistics::add_moments(&features, &mut sums, &mut products);
-        assert_close(&products, &expected);
-        assert_close(&sums, &features.iter().map(|own| own.iter().sum()).collect::<Vec<_>>());
+    for (channels, taps, windows) in [(1, 1, 1), (37, 1, 300), (5, 9, 20), (19, 7, 3)] {
+        let (input, zeros) = (noise(40 * channels), vec![0.0; channels]);
+        let pixel = |index: usize| if index % 11 == 5 { PADDING } else { index * 7 % 40 };
+        let (pixels, mut patches) = (Vec::from_iter((0..windows * taps).map(pixel)), Patches::default());
+        pixels.chunks(taps * windows.div_ceil(2)).for_each(|some| patches.add(&input, channels, some));
+        let observations = Observations::new(&[&patches], taps, &zeros);
+        let feature = |index: usize| {
+            let under = pixels.iter().skip(index % taps).step_by(taps);
+            Vec::from_iter(
+                under.map(|&at| if at == PADDING { 0.0 } else { input[at * channels + index / taps] }),
+            )
+        };
+        let features: Vec<Vec<f32>> = (0..channels * taps).map(feature).collect();
+        let triangle = |features: &[Vec<f32>]| {
+            let pairs = (0..features.len()).flat_map(|row| (0..=row).map(move |column| (row, column)));
+            Vec::from_iter(
+                pairs.map(|(i, j)| features[i].iter().zip(&features[j]).map(|(a, b)| a * b).sum::<f32>()),
+            )
+        };
+        let totals: Vec<f32> = features.iter().map(|own| own.iter().sum()).collect();
+
+        let expected = triangle(&features);
+        let (mut sums, mut products) = (vec![0.0; totals.len()], vec![0.0; expected.len()]);
+        observations.add_block(0..channels, &mut sums, &mut products);
+        assert_close(&[sums, products].concat(), &[&totals[..], &expected].concat());
+
+        let expected: Vec<f32> = features.chunks(taps).flat_map(triangle).collect();
+        let (mut sums, mut products) = (vec![0.0; totals.len()], vec![0.0; expected.len()]);
+        observations.add_each_channel(&mut sums, &mut products);
+        assert_close(&[sums, products].concat(), &[totals, expected].concat());
+    }
+}
+
+#[test]
+fn bytes_are_requantized_as_one_at_a_time() {
+    let sums: Vec<f32> = noise(700).iter().map(|value| (value * value * value * 16e6).round()).collect();
+    let (bias, levels) = ([5, -70_000, i32::MAX.into()], Levels { zero_point: -3, least: -100, most: 127 });
+    let factors = [0.5, 1e-5, 3.3e-4];
+    for scales in
+        [factors.map(|factor| Rescale::Narrow(Multiplier::new(factor))), factors.map(Rescale::NarrowReal)]
+    {
+        let mut stored = vec![0; sums.len()];
+        integer::requantize(&sums, &bias, &scales, levels, &mut stored);
+        let one = |index: usize| scales[index % 3].apply(sums[index] as i64 + bias[index % 3]);
+        assert_eq!(
+            stored,
+            Vec::from_iter((0..sums.len()).map(|index| (one(index) - 3).clamp(-100, 127) as u8))
+        );
     }
 }
 
@@ -98,7 +141,10 @@ fn feedback_lowers_the_error_on_correlated_inputs() {
     let (len, rows, own) = (24, 200, noise(25 * 200));
     let inputs: Vec<f32> = (0..len * rows).map(|at| own[len * rows + at % rows] + 0.2 * own[at]).collect();
     let (mut sums, mut products) = (vec![0.0; len], vec![0.0; len * (len + 1) / 2]);
-    statistics::add_moments(&Vec::from_iter(inputs.chunks(rows)), &mut sums, &mut products);
+    let (by_row, mut patches) =
+        (Vec::from_iter((0..rows * len).map(|at| inputs[at % len * rows + at / len])), Patches::default());
+    patches.add(&by_row, len, &Vec::from_iter(0..rows));
+    Observations::new(&[&patches], 1, &vec![0.0; len]).add_block(0..len, &mut sums, &mut products);
     let (feedback, columns) = (Feedback::new(&products, len, 0.0), (0..len).collect::<Vec<_>>());
     let (mut plain, mut compensated) = (0.0, 0.0);
     for weights in noise(30 * len).chunks(len) {
@@ -118,7 +164,8 @@ fn feedback_lowers_the_error_on_correlated_inputs() {
 
 #[test]
 fn searched_scales_beat_the_plain_ones_and_survive_storage() {
-    let (weights, importance) = (noise(8 * 2 * BLOCK), Vec::from_iter((0..2 * BLOCK).map(|column| 1.0 + column as f32)));
+    let (weights, importance) =
+        (noise(8 * 2 * BLOCK), Vec::from_iter((0..2 * BLOCK).map(|column| 1.0 + column as f32)));
     let error = |scales: &[f32]| {
         let (mut packed, mut stored) = (vec![0; weights.len() / 2], vec![0.0; weights.len()]);
         blocks::pack(&weights, scales, &mut packed);
@@ -146,7 +193,8 @@ fn a_row_times_integers_is_the_product_with_their_floats() {
         let weights: Vec<i8> = noise(3 * depth).iter().map(|value| (value * 127.0) as i8).collect();
         let scales: Vec<f64> = (1..=3 * depth / run).map(|index| index as f64 / 64.0).collect();
         quantize::row_product(&vector, &weights, &scales, run, &mut output);
-        let term = |index: usize| vector[index % depth] * f32::from(weights[index]) * scales[index / run] as f32;
+        let term =
+            |index: usize| vector[index % depth] * f32::from(weights[index]) * scales[index / run] as f32;
         assert_close(&output, &[0, 1, 2].map(|row| (row * depth..(row + 1) * depth).map(term).sum()));
     }
 }

@@ -63,6 +63,7 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     // It trades memory for time, which does not suit a small device.
     let speeding_up = tfl::SpeedUpLoops { unrolls: adds_ops };
     pipeline.extend(plan.runtime.is_none().then(|| tfl::SPEED_UP_LOOPS.with(speeding_up)));
+    pipeline.extend(plan.runtime.is_none().then(|| tfl::SPEED_UP_LOG_SOFTMAX.step()));
     pipeline.extend(adds_ops.then(|| tfl::SPEED_UP_SOFTMAX.step()));
     pipeline.extend(portable_requantization(plan, quantization));
     if plan.options.selection.signatures.is_empty() && repeats_default_signature(source) {

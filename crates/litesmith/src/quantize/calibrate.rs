@@ -2,6 +2,7 @@
 
 use std::ops::Range as Indices;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use indicatif::ProgressBar;
 use litesmith_ir::eval::State;
@@ -14,7 +15,7 @@ use litesmith_quant::{Calibrator, Detail, Range, Statistics, drop_ranges, has_st
 use litesmith_tensor::{Blob, DType, Tensor};
 
 use super::context::Context;
-use super::references::{Reference, SetAside, runnable};
+use super::references::{Reference, Results, SetAside, runnable};
 use crate::options::{Calibration, Origin, SampleSource};
 use crate::samples::Samples;
 
@@ -83,6 +84,9 @@ fn run(module: &mut Module, config: &Config<Calibrate>, context: &mut Context) -
 
     let max_aside = affordable_samples(module).min(config.max_aside);
     let mut before_aside = None;
+    if !config.skips_references {
+        sources.iter_mut().for_each(|source| source.keep_references(module, max_aside));
+    }
     if !config.skips_statistics {
         let detail = if config.ranges_only { Detail::Ranges } else { Detail::All };
         before_aside = gather(module, &sources, detail, max_aside, &mut statistics)?;
@@ -91,12 +95,10 @@ fn run(module: &mut Module, config: &Config<Calibrate>, context: &mut Context) -
     context.session().remarks.extend(ask_for_samples(module, &lacking)?);
     if !config.skips_references && !sources.is_empty() {
         let module = runnable(module)?;
-        let checked = sources.iter().map(|source| source.checked(&module));
+        let checked = sources.iter().map(|source| source.reference(&module, &source.checked(&module)));
         context.checked = checked.collect::<Result<_>>()?;
         let aside = sources.iter().filter(|source| !source.aside(max_aside).is_empty());
-        let record = |source: &Source| {
-            Reference::record(&module, source.position, &source.samples, source.aside(max_aside))
-        };
+        let record = |source: &Source| source.reference(&module, &Vec::from_iter(source.aside(max_aside)));
         let references = aside.map(record).collect::<Result<_>>()?;
         context.set_aside = Some(SetAside { references, statistics: before_aside.unwrap_or_default() });
     }
@@ -159,7 +161,13 @@ impl Run<'_> {
         progress: &ProgressBar,
     ) -> Result<()> {
         let sample = |index| self.source.finite_sample(index);
-        self.calibrator.run(indices, &sample, &mut self.state, totals, &|| progress.inc(1))
+        let done = |index, results| {
+            progress.inc(1);
+            if self.source.kept.contains(&index) {
+                self.source.results.lock().unwrap_or_else(PoisonError::into_inner).insert(index, results);
+            }
+        };
+        self.calibrator.run(indices, &sample, &mut self.state, totals, &done)
     }
 }
 
@@ -180,6 +188,9 @@ struct Source {
     /// The signature's place among the model's.
     position: usize,
     samples: Samples,
+    /// The samples whose results calibration keeps, so that they need not be run again as references.
+    kept: Vec<usize>,
+    results: Mutex<Results>,
 }
 
 /// The samples for the signature that `source` names, or else for each that they fit.
@@ -200,7 +211,13 @@ fn open(module: &Module, calibration: &Calibration, source: SampleSource) -> Res
     for (position, signature) in signatures.into_iter().enumerate() {
         if source.is_for(&signature) {
             match calibration.open(source, &signature) {
-                Ok(samples) => opened.push(Source { signature, position, samples }),
+                Ok(samples) => opened.push(Source {
+                    signature,
+                    position,
+                    samples,
+                    kept: Vec::new(),
+                    results: Mutex::default(),
+                }),
                 Err(error) => faults.push(error),
             }
         }
@@ -221,8 +238,21 @@ impl Source {
         (len - max_aside.min(len / 2)) / Calibrator::BATCH * Calibrator::BATCH..len
     }
 
+    /// References start from a fresh state, and those of a program for TensorFlow come from its unwrapped form.
+    fn keep_references(&mut self, module: &Module, max_aside: usize) {
+        let has_real_ends = self.signature.outputs.iter().all(|output| output.ty.quantization().is_none());
+        if has_real_ends && !has_state(module, self.signature.function) && !module.has_dialect("tf") {
+            self.kept = self.aside(max_aside).chain(self.checked(module)).collect();
+        }
+    }
+
+    fn reference(&self, module: &Module, indices: &[usize]) -> Result<Reference> {
+        let known = self.results.lock().unwrap_or_else(PoisonError::into_inner);
+        Reference::record(module, self.position, &self.samples, indices, &known)
+    }
+
     /// Samples from all over, as they may be sorted by class. A model with state gets the first ones in order.
-    fn checked(&self, module: &Module) -> Result<Reference> {
+    fn checked(&self, module: &Module) -> Vec<usize> {
         let signature = Signature::all(module).swap_remove(self.position);
         let known_size =
             |sizes: &[i64]| sizes.iter().map(|&size| size.max(1) as usize).fold(1, usize::saturating_mul);
@@ -239,7 +269,7 @@ impl Source {
         };
         let (len, count) = (self.samples.len(), wanted.min(self.samples.len()));
         let index = |number: usize| if is_stateful { number } else { spread(number, count, len) };
-        Reference::record(module, self.position, &self.samples, (0..count).map(index))
+        (0..count).map(index).collect()
     }
 
     fn finite_sample(&self, index: usize) -> Result<Vec<Tensor>> {

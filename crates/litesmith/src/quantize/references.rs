@@ -1,6 +1,7 @@
 //! Calls of the float model, against which quantized ones are measured.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use litesmith_ir::eval::State;
 use litesmith_ir::{Dataflow, Module, Result, Signature};
@@ -10,6 +11,9 @@ use rayon::prelude::*;
 
 use crate::callable::Callable;
 use crate::samples::Samples;
+
+/// What the float model gave for some samples, by their indices.
+pub(super) type Results = HashMap<usize, Vec<Tensor>>;
 
 /// Calls of one signature, which run in order on one state.
 #[derive(Clone)]
@@ -47,23 +51,27 @@ pub(super) fn runnable(module: &Module) -> Result<Cow<'_, Module>> {
 }
 
 impl Reference {
-    /// Runs the samples at `indices` through a signature of a [`runnable`] module.
+    /// Runs the samples at `indices` through a signature of a [`runnable`] module, unless their results are `known`.
     pub fn record(
         module: &Module,
         signature: usize,
         samples: &Samples,
-        indices: impl Iterator<Item = usize>,
+        indices: &[usize],
+        known: &Results,
     ) -> Result<Self> {
-        let callable = Callable::new(module, Signature::all(module).swap_remove(signature))?;
-        let function = callable.signature.function;
+        let own = Signature::all(module).swap_remove(signature);
+        let function = own.function;
         let mut reference = Self {
             signature,
-            inputs: indices.map(|index| samples.get(index)).collect::<Result<_>>()?,
+            inputs: indices.iter().map(|&index| samples.get(index)).collect::<Result<_>>()?,
             outputs: Vec::new(),
             kinds: OutputKind::of_results(module, &Dataflow::new(module), function),
             has_state: has_state(module, function),
         };
-        reference.outputs = reference.call(&callable)?;
+        reference.outputs = match indices.iter().map(|index| known.get(index).cloned()).collect() {
+            Some(outputs) => outputs,
+            None => reference.call(&Callable::new(module, own)?)?,
+        };
         Ok(reference)
     }
 

@@ -1,6 +1,7 @@
 //! Convolution in any number of dimensions: plain, grouped or depthwise.
 
 use litesmith_ir::{Dim, Dims, Fact, Meaning, Result, ensure, infer_from_tensors};
+use litesmith_kernels::matmul::Packed;
 use litesmith_kernels::window::{PADDING, Slide, Windows};
 use litesmith_kernels::{conv, depthwise};
 use litesmith_tensor::{DType, Shape, Tensor, element_count};
@@ -122,6 +123,20 @@ impl Conv {
             Tensor::build(shape, |output| {
                 depthwise::convolve(&values, outputs, &Windows::new(slides), &taps, bias, clamp, output)
             })?
+        } else if groups == 1 && is_mostly_gaps(slides) && !input.is_empty() && !filter.is_empty() {
+            let packed = self.prepared.get(&[], || {
+                let by_output = self.standard_filter(filter)?.reshaped(&[
+                    outputs,
+                    filter.len() / outputs / channels,
+                    channels,
+                ])?;
+                let by_tap = transpose(&by_output, &[1, 0, 2])?;
+                Ok(Packed::new(&floats(&by_tap)?, channels, filter.len() / channels, [1, channels]))
+            })?;
+            let values = floats(input)?;
+            Tensor::build(shape, |output| {
+                conv::convolve_spread(&values, &Windows::new(slides), &packed, bias, clamp, output)
+            })?
         } else {
             let pack = || Ok(conv::Filter::new(&floats(&self.standard_filter(filter)?)?, outputs, groups));
             let (packed, values) = (self.prepared.get(&[groups], pack)?, floats(input)?);
@@ -130,6 +145,13 @@ impl Conv {
             })?
         })
     }
+}
+
+/// Whether the input is spread so far that it has fewer pixels than the result.
+fn is_mostly_gaps(slides: &[Slide]) -> bool {
+    let pixels = |side: fn(&Slide) -> usize| slides.iter().map(side).product::<usize>();
+    slides.iter().any(|slide| slide.input_dilation > 1)
+        && pixels(|slide| slide.input) < pixels(|slide| slide.output)
 }
 
 struct Sizes {

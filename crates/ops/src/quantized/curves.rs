@@ -64,8 +64,7 @@ impl Meaning for Curve {
     }
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let steps = self.input.steps(&inputs[0])?;
-        self.output.store(inputs[0].shape(), steps.into_iter().map(&self.kernel).collect())
+        self.input.map(&inputs[0], self.output, &self.kernel)
     }
 }
 

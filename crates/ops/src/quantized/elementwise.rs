@@ -2,7 +2,8 @@
 
 use litesmith_ir::{Fact, Meaning, Result, bail, infer_from_tensors};
 use litesmith_kernels::fixed_point::Multiplier;
-use litesmith_tensor::Tensor;
+use litesmith_kernels::integer::{Aligned, Combination};
+use litesmith_tensor::{DType, Tensor};
 
 use super::Params;
 use crate::movement::data;
@@ -16,13 +17,26 @@ pub struct Arithmetic {
 }
 
 impl Arithmetic {
-    /// Brings both operands to one scale, with `headroom` more bits, before it combines them.
-    fn aligned(&self, headroom: u32, power: i32, combine: fn(i64, i64) -> i64) -> impl Fn(i64, i64) -> i64 {
+    /// The result has the scale of the operands to this `power`.
+    fn aligned(&self, headroom: u32, power: i32) -> Aligned {
         let common = 2.0 * f64::from(self.operands[0].scale.max(self.operands[1].scale));
-        let [left, right] = self.operands.map(|params| Multiplier::new(f64::from(params.scale) / common));
+        let operands = self.operands.map(|params| Multiplier::new(f64::from(params.scale) / common));
         let step = (common / f64::from(1 << headroom)).powi(power);
-        let output = Multiplier::new(step / f64::from(self.output.scale));
-        move |a, b| output.apply(combine(left.apply(a << headroom), right.apply(b << headroom)))
+        Aligned { operands, headroom, output: Multiplier::new(step / f64::from(self.output.scale)) }
+    }
+
+    fn combination(&self) -> Result<Combination> {
+        let headroom = if self.output.is_wide() { 15 } else { 20 };
+        let [left, right] = self.operands.map(|params| params.scale);
+        let to_output = |scale: f32| Multiplier::new((scale / self.output.scale).into());
+        Ok(match self.function {
+            BinaryFn::Add => Combination::Sum(self.aligned(headroom, 1)),
+            BinaryFn::Sub => Combination::Difference(self.aligned(headroom, 1)),
+            BinaryFn::SquaredDifference => Combination::SquaredDifference(self.aligned(7, 2)),
+            BinaryFn::Mul => Combination::Product(to_output(left * right)),
+            BinaryFn::Prelu => Combination::Prelu { above: to_output(left), below: to_output(left * right) },
+            other => bail!("{other:?} has no integer kernel"),
+        })
     }
 }
 
@@ -33,28 +47,16 @@ impl Meaning for Arithmetic {
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let shape = infer_from_tensors(self, inputs)?.1;
-        let steps = |side: usize| self.operands[side].steps(&data::broadcast(&inputs[side], &shape)?);
-        let pairs = steps(0)?.into_iter().zip(steps(1)?);
-        let each = |function: &dyn Fn(i64, i64) -> i64| pairs.map(|(a, b)| function(a, b)).collect();
-        let headroom = if self.output.is_wide() { 15 } else { 20 };
-        let results = match self.function {
-            BinaryFn::Add => each(&self.aligned(headroom, 1, |a, b| a + b)),
-            BinaryFn::Sub => each(&self.aligned(headroom, 1, |a, b| a - b)),
-            BinaryFn::SquaredDifference => each(&self.aligned(7, 2, |a, b| (a - b).wrapping_mul(a - b))),
-            BinaryFn::Mul => {
-                let factor = self.operands[0].scale * self.operands[1].scale / self.output.scale;
-                let multiplier = Multiplier::new(factor.into());
-                each(&|a, b| multiplier.apply(a.wrapping_mul(b)))
-            }
-            BinaryFn::Prelu => {
-                let [input, alpha] = self.operands.map(|params| params.scale);
-                let above = Multiplier::new((input / self.output.scale).into());
-                let below = Multiplier::new((input * alpha / self.output.scale).into());
-                each(&|x, alpha| if x < 0 { below.apply(x.wrapping_mul(alpha)) } else { above.apply(x) })
-            }
-            other => bail!("{other:?} has no integer kernel"),
-        };
-        self.output.store(&shape, results)
+        let (combination, [left, right]) = (self.combination()?, self.operands);
+        let (a, b) = (data::broadcast(&inputs[0], &shape)?, data::broadcast(&inputs[1], &shape)?);
+        if [a.dtype(), b.dtype()] == [DType::I8; 2] && !self.output.is_wide() {
+            let (a, b) = (a.values()?, b.values()?);
+            let operands = [(&*a, left.zero_point), (&*b, right.zero_point)];
+            let fill = |stored: &mut [u8]| combination.on_bytes(operands, self.output.levels(), stored);
+            return Ok(vec![Tensor::build_bytes(self.output.parameters.storage(), &shape, fill)?]);
+        }
+        let pairs = left.steps(&a)?.into_iter().zip(right.steps(&b)?);
+        self.output.store(&shape, pairs.map(|(a, b)| combination.apply(a, b)).collect())
     }
 }
 
@@ -73,9 +75,7 @@ impl Meaning for Piecewise {
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let [above, below] = [1.0, self.slope]
             .map(|slope| Multiplier::new((self.input.scale * slope / self.output.scale).into()));
-        let mut steps = self.input.steps(&inputs[0])?;
-        steps.iter_mut().for_each(|step| *step = if *step < 0 { below } else { above }.apply(*step));
-        self.output.store(inputs[0].shape(), steps)
+        self.input.map(&inputs[0], self.output, |step| if step < 0 { below } else { above }.apply(step))
     }
 }
 

@@ -13,6 +13,7 @@ pub use curves::{Curve, NonNegative};
 pub use elementwise::{Arithmetic, Comparison, Piecewise};
 pub use hybrid::Hybrid;
 use litesmith_ir::{Result, ensure};
+use litesmith_kernels::integer::{self, Levels};
 use litesmith_tensor::{Quantization, Tensor};
 pub use normalize::{L2Normalization, WideSoftmax, WideningSoftmax};
 pub use product::{Product, Rounding};
@@ -65,6 +66,32 @@ impl Params {
         let mut values = stored.to_i64s()?;
         values.iter_mut().for_each(|value| *value -= self.zero_point);
         Ok(values)
+    }
+
+    /// The same in floats.
+    fn float_steps(self, stored: &Tensor) -> Result<Tensor> {
+        Ok(Quantization { scales: vec![1.0], ..self.parameters.clone() }.dequantize(stored)?)
+    }
+
+    fn levels(self) -> Levels {
+        Levels { zero_point: self.zero_point, least: self.bounds.0, most: self.bounds.1 }
+    }
+
+    /// Applies a `function` from steps of this to steps of `output`. For bytes, it is tabulated.
+    fn map(self, stored: &Tensor, output: Self, function: impl Fn(i64) -> i64) -> Result<Vec<Tensor>> {
+        let apply = |stored: &Tensor| {
+            output.store(stored.shape(), self.steps(stored)?.into_iter().map(&function).collect())
+        };
+        let bytes = Vec::from_iter(0..=u8::MAX);
+        if stored.dtype().size() > 1 || output.is_wide() || stored.len() <= bytes.len() {
+            return apply(stored);
+        }
+        let table = apply(&Tensor::vector(bytes).reinterpreted(stored.dtype(), &[1 << u8::BITS])?)?.remove(0);
+        let (input, entries) = (stored.blob()?, table.blob()?);
+        let entries = entries.first_chunk().expect("there is one for each byte");
+        Ok(vec![Tensor::build_bytes(table.dtype(), stored.shape(), |result| {
+            integer::look_up(&input, entries, result)
+        })?])
     }
 
     /// The inverse of [`Params::steps`], within the bounds.

@@ -6,7 +6,7 @@ use litesmith_tensor::{DType, Tensor};
 
 use super::Params;
 use crate::movement::data::transpose;
-use crate::{Activation, Cast, Pool, PoolFn, Reduce, ReduceFn};
+use crate::{Activation, Cast, Pool, PoolFn, Reduce, ReduceFn, cast};
 
 /// `(input, axes)`.
 pub struct Sum {
@@ -28,11 +28,17 @@ impl Meaning for Sum {
     }
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let steps = Tensor::new(inputs[0].shape(), self.input.steps(&inputs[0])?)?;
-        let totals = self.totals().eval(&[steps, inputs[1].clone()])?.remove(0);
+        let count = inputs[0].len() / infer_from_tensors(self, inputs)?.1.iter().product::<usize>().max(1);
+        let steps =
+            match count.leading_zeros() + f32::MANTISSA_DIGITS > usize::BITS + self.input.parameters.bits {
+                // The sums are exact in float32, whose kernel is far faster.
+                true => self.input.float_steps(&inputs[0])?,
+                false => Tensor::new(inputs[0].shape(), self.input.steps(&inputs[0])?)?,
+            };
+        let totals = cast(&self.totals().eval(&[steps, inputs[1].clone()])?[0], DType::I64)?;
         let mut multiplier = Multiplier::new(f64::from(self.input.scale) / f64::from(self.output.scale));
         if self.is_mean {
-            multiplier = multiplier.over((inputs[0].len() / totals.len().max(1)) as u64);
+            multiplier = multiplier.over(count as u64);
         }
         self.output.store(
             totals.shape(),

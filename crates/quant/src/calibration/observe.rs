@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use litesmith_ir::def::{Effect, traits};
 use litesmith_ir::eval::{Evaluator, State};
 use litesmith_ir::{Attrs, Module, Op, Result, Type, Value};
-use litesmith_kernels::conv;
-use litesmith_kernels::statistics;
+use litesmith_kernels::moments::{Observations, Patches};
 use litesmith_kernels::window::Windows;
 use litesmith_ops::{Padding, Window};
 use litesmith_tensor::{DType, Tensor};
@@ -17,7 +16,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Activation, Inputs, Statistics};
-use crate::layer::{Layer, channel_count, transposed};
+use crate::layer::{Layer, channel_count};
 use crate::pairs::is_float;
 use crate::xla::call;
 
@@ -55,7 +54,7 @@ struct Reader {
 #[derive(Default)]
 struct Seen {
     activations: FxHashMap<Value, Activation>,
-    patches: FxHashMap<Op, Vec<f32>>,
+    patches: FxHashMap<Op, Patches>,
 }
 
 impl Calibrator {
@@ -80,14 +79,15 @@ impl Calibrator {
         Ok(Self { evaluator: Evaluator::new(module, function)?, detail, channels, readers, is_stateful })
     }
 
-    /// Adds the samples at `indices` to `totals`, and calls `done` after each. A model with state sees them in order.
+    /// Adds the samples at `indices` to `totals`, and gives `done` the index and the results of each. A model with
+    /// state sees them in order.
     pub fn run(
         &self,
         indices: Range<usize>,
         sample: &(dyn Fn(usize) -> Result<Vec<Tensor>> + Sync),
         state: &mut State,
         totals: &mut Statistics,
-        done: &(dyn Fn() + Sync),
+        done: &(dyn Fn(usize, Vec<Tensor>) + Sync),
     ) -> Result<()> {
         // A fault, such as a loop that never ends, may take long to show. Only that of the first sample is told.
         let first_fault = AtomicUsize::new(usize::MAX);
@@ -95,13 +95,12 @@ impl Calibrator {
             if index > first_fault.load(Ordering::Relaxed) {
                 return Ok(Seen::default());
             }
-            let seen =
-                self.observe(sample(index)?, state).map_err(|error| error.note(format!("in sample {index}")));
-            if seen.is_err() {
+            let (seen, results) = self.observe(sample(index)?, state).map_err(|error| {
                 first_fault.fetch_min(index, Ordering::Relaxed);
-            }
-            done();
-            seen
+                error.note(format!("in sample {index}"))
+            })?;
+            done(index, results);
+            Ok(seen)
         };
         for start in indices.clone().step_by(Self::BATCH) {
             let batch = start..indices.end.min(start + Self::BATCH);
@@ -109,48 +108,54 @@ impl Calibrator {
                 true => batch.map(|index| observe(index, state)).collect(),
                 false => batch.into_par_iter().map(|index| observe(index, &mut State::default())).collect(),
             };
-            self.merge(&seen.into_iter().collect::<Result<Vec<_>>>()?, totals)?;
+            self.merge(&seen.into_iter().collect::<Result<Vec<_>>>()?, totals);
         }
         totals.samples += indices.len();
         Ok(())
     }
 
-    fn observe(&self, inputs: Vec<Tensor>, state: &mut State) -> Result<Seen> {
+    fn observe(&self, inputs: Vec<Tensor>, state: &mut State) -> Result<(Seen, Vec<Tensor>)> {
         let mut seen = Seen::default();
-        self.evaluator.run_with(inputs, state, &mut |value, tensor| {
+        let results = self.evaluator.run_with(inputs, state, &mut |value, tensor| {
             let channels = self.channels.get(value.index()).copied().unwrap_or(0);
             if channels == 0 || tensor.dtype() != DType::F32 || tensor.is_empty() {
                 return;
             }
             let Ok(values) = tensor.values::<f32>() else { return };
-            seen.activations.entry(value).or_default().add(&Activation::of(
-                &values,
-                channels,
-                self.detail == Detail::All,
-            ));
+            let own = Activation::of(&values, channels, self.detail == Detail::All);
+            seen.activations.entry(value).and_modify(|earlier| earlier.add(&own)).or_insert(own);
             for reader in self.readers.get(&value).into_iter().flatten() {
                 reader.gather(&values, tensor.shape(), seen.patches.entry(reader.layer.op).or_default());
             }
         })?;
-        Ok(seen)
+        Ok((seen, results))
     }
 
-    fn merge(&self, batch: &[Seen], totals: &mut Statistics) -> Result<()> {
-        for (value, activation) in batch.iter().flat_map(|seen| &seen.activations) {
-            totals.activations.entry(*value).or_default().add(activation);
+    fn merge(&self, batch: &[Seen], totals: &mut Statistics) {
+        for &value in batch.iter().flat_map(|seen| seen.activations.keys()) {
+            totals.activations.entry(value).or_default();
         }
         let layers: FxHashMap<Op, Layer> =
             self.readers.values().flatten().map(|reader| (reader.layer.op, reader.layer)).collect();
-        layers
-            .values()
-            .for_each(|layer| _ = totals.inputs.entry(layer.op).or_insert_with(|| Inputs::new(layer)));
-        let work: Vec<_> =
-            totals.inputs.iter_mut().filter_map(|(op, inputs)| Some((layers.get(op)?, inputs))).collect();
-        work.into_par_iter().try_for_each(|(layer, inputs)| {
-            let patches: Vec<&[f32]> =
-                batch.iter().filter_map(|seen| Some(&seen.patches.get(&layer.op)?[..])).collect();
-            add_patches(layer, &patches, inputs)
-        })
+        for layer in layers.values() {
+            totals.inputs.entry(layer.op).or_insert_with(|| Inputs::new(layer));
+        }
+        let add_activations = || {
+            totals.activations.par_iter_mut().for_each(|(value, total)| {
+                batch.iter().filter_map(|seen| seen.activations.get(value)).for_each(|own| total.add(own));
+            });
+        };
+        let work = Vec::from_iter(
+            totals.inputs.iter_mut().filter_map(|(op, inputs)| Some((layers.get(op)?, inputs))),
+        );
+        let add_inputs = || {
+            work.into_par_iter().with_max_len(1).for_each(|(layer, inputs)| {
+                let patches: Vec<&Patches> =
+                    batch.iter().filter_map(|seen| seen.patches.get(&layer.op)).collect();
+                add_patches(layer, &patches, inputs);
+            });
+        };
+        rayon::join(add_inputs, add_activations);
     }
 }
 
@@ -163,30 +168,16 @@ pub fn has_state(module: &Module, function: Op) -> bool {
     module.walk(function).into_iter().any(|op| op != function && touches_state(op))
 }
 
-fn add_patches(layer: &Layer, parts: &[&[f32]], inputs: &mut Inputs) -> Result<()> {
-    let (width, channels) = (inputs.sums.len(), layer.channels());
-    let count = parts.iter().map(|part| part.len()).sum::<usize>() / width;
-    if count == 0 {
-        return Ok(());
+fn add_patches(layer: &Layer, samples: &[&Patches], inputs: &mut Inputs) {
+    let zeros = vec![0.0; layer.channels()];
+    let observations = Observations::new(samples, layer.taps, &zeros);
+    inputs.count += observations.count() as f64;
+    if layer.depth == 1 {
+        return observations.add_each_channel(&mut inputs.sums, &mut inputs.products);
     }
-    let patches = Tensor::build(&[count, width], |mut rest: &mut [f32]| {
-        parts
-            .iter()
-            .for_each(|part| rest.split_off_mut(..part.len()).unwrap_or_default().copy_from_slice(part));
-    })?;
-    // From [patch, tap, channel] to [tap, channel, patch].
-    let by_feature = transposed(&patches, count, width)?;
-    let values = by_feature.values::<f32>()?;
-    let observations =
-        |feature| &values[(feature % layer.taps * channels + feature / layer.taps) * count..][..count];
-    for [features, products] in Inputs::parts(layer) {
-        let block: Vec<&[f32]> = features.clone().map(observations).collect();
-        statistics::add_moments(&block, &mut inputs.sums[features], &mut inputs.products[products]);
+    for (channels, [features, products]) in layer.blocks().zip(Inputs::parts(layer)) {
+        observations.add_block(channels, &mut inputs.sums[features], &mut inputs.products[products]);
     }
-    // Fresh pages for the next layer would cost more than the products.
-    [patches, by_feature].into_iter().for_each(Tensor::recycle);
-    inputs.count += count as f64;
-    Ok(())
 }
 
 impl Reader {
@@ -215,7 +206,7 @@ impl Reader {
     }
 
     /// Keeps a few evenly scattered patches. In a loop, only the first rounds are kept.
-    fn gather(&self, values: &[f32], shape: &[usize], patches: &mut Vec<f32>) {
+    fn gather(&self, values: &[f32], shape: &[usize], patches: &mut Patches) {
         let channels = self.layer.channels();
         let (slides, positions) = match (&self.window, shape) {
             (None, _) => (Vec::new(), values.len() / channels),
@@ -227,17 +218,17 @@ impl Reader {
             _ => return,
         };
         let (windows, room) =
-            (Windows::new(&slides), PATCHES.saturating_sub(patches.len() / (channels * self.layer.taps)));
-        patches.reserve(positions.min(room) * channels * self.layer.taps);
-        for index in 0..positions.min(room) {
-            // Steps of the golden ratio fall into no pattern with the rows of an image.
-            let position = if positions <= room {
-                index
-            } else {
-                ((index as f64 * 0.618_033_988_75 + 0.5).fract() * positions as f64) as usize
-            };
-            conv::gather(values, channels, &windows.taps(position..position + 1), patches);
+            (Windows::new(&slides), PATCHES.saturating_sub(patches.tap_count() / self.layer.taps));
+        if positions <= room {
+            return patches.add(values, channels, &windows.taps(0..positions));
         }
+        let mut taps = Vec::new();
+        for index in 0..room {
+            // Steps of the golden ratio fall into no pattern with the rows of an image.
+            let position = ((index as f64 * 0.618_033_988_75 + 0.5).fract() * positions as f64) as usize;
+            taps.extend(windows.taps(position..position + 1));
+        }
+        patches.add(values, channels, &taps);
     }
 }
 

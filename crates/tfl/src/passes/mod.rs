@@ -38,7 +38,7 @@ pub(crate) use outline::{needs_outlining, outline_all, outlined_calls};
 pub use rank::{RANK_REDUCTION, SQUEEZING};
 pub use requantize::{REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
 pub use runtime_verify::{RUNTIME_VERIFY, RuntimeVerify};
-pub use softmax::SPEED_UP_SOFTMAX;
+pub use softmax::{SPEED_UP_LOG_SOFTMAX, SPEED_UP_SOFTMAX};
 pub use split_outputs::{SPLIT_OUTPUTS, has_split_outputs, join_split_outputs};
 pub use states::SPLIT_MERGED_OPERANDS;
 

@@ -1,4 +1,4 @@
-//! XNNPACK's softmax goes row by row, and a short row takes longer to start than to compute.
+//! Softmaxes in the forms that XNNPACK runs fastest.
 
 use litesmith_ir::Pass;
 use litesmith_ir::rewrite::Driver;
@@ -13,10 +13,17 @@ pub static SPEED_UP_SOFTMAX: Pass = Pass {
     )
 };
 
+pub static SPEED_UP_LOG_SOFTMAX: Pass = Pass::rewriting(
+    "Compute a large float log-softmax from a softmax, which XNNPACK has a kernel for",
+    &[rewrites![log_softmax_from_softmax: [LOG_SOFTMAX]]],
+);
+
 const MAX_ROW_LENGTH: i64 = 16;
 const MIN_ROWS: i64 = 1024;
+/// Smaller ones take microseconds, and keep their one op.
+const MIN_LOG_SOFTMAX_ELEMENTS: i64 = 4096;
 
-/// As over the classes of each pixel, or the bins of each side of a detector's boxes.
+/// XNNPACK's softmax goes row by row, and a short row takes longer to start than to compute: as over the classes of each pixel, or the bins of each side of a detector's boxes.
 fn spell_out_short_softmax(ir: &mut Rewriter, op: Op) -> Match {
     let (x, shape) = (ir.operand(op, 0), ir.shape(ir.operand(op, 0))?);
     let (&length, others) = shape.split_last().or_skip()?;
@@ -33,4 +40,23 @@ fn spell_out_short_softmax(ir: &mut Rewriter, op: Op) -> Match {
     let shares = ir.build(&DIV, &[powers, totals], attrs![])?;
     let rows = transpose(ir, shares, &[1, 0])?;
     replace_reshaped(ir, op, rows)
+}
+
+/// log_softmax(x)  =>  (x - max(x)) + log(max(softmax(x)))
+///
+/// The largest probability is one over the sum of the shifted powers, so no logarithm of a tiny number is taken.
+fn log_softmax_from_softmax(ir: &mut Rewriter, op: Op) -> Match {
+    let (x, shape) = (ir.operand(op, 0), ir.shape(ir.operand(op, 0))?);
+    let known_elements = shape.iter().fold(1i64, |count, size| count.saturating_mul(size.abs()));
+    expect(ir.ty(x).dtype() == Some(DType::F32) && shape.len() <= 4)?;
+    expect(known_elements >= MIN_LOG_SOFTMAX_ELEMENTS)?;
+
+    let axes = make_axes(ir, &[shape.len() - 1])?;
+    let peaks = ir.build(&REDUCE_MAX, &[x, axes], attrs!["keep_dims" => true])?;
+    let shifted = ir.build(&SUB, &[x, peaks], attrs![])?;
+    let probabilities = ir.build(&SOFTMAX, &[x], attrs!["beta" => 1.0f32])?;
+    let largest = ir.build(&REDUCE_MAX, &[probabilities, axes], attrs!["keep_dims" => true])?;
+    let offsets = ir.build(&LOG, &[largest], attrs![])?;
+    let result = ir.build(&ADD, &[shifted, offsets], attrs![])?;
+    ir.replace(op, result)
 }

@@ -43,6 +43,7 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "Leave the loops that are faster unrolled",
             )
             .into(),
+        Row::new("tfl-speed-up-log-softmax", &tfl::SPEED_UP_LOG_SOFTMAX).into(),
         Row::new("tfl-speed-up-softmax", &tfl::SPEED_UP_SOFTMAX).into(),
         Row::new("tfl-speed-up-loops", &tfl::SPEED_UP_LOOPS)
             .option("unrolls", |own| &mut own.unrolls, "Take up to five steps in each turn")

@@ -1,11 +1,11 @@
-//! The data of constants. It follows the flatbuffer in the file, so that only one tensor is ever in memory.
+//! The data of constants. It follows the flatbuffer in the file, so that few tensors are ever in memory.
 
 use std::hash::BuildHasher;
 use std::io::Write;
 
 use litesmith_ir::flatbuffer::Table;
 use litesmith_ir::{Result, error};
-use litesmith_tensor::{DType, Identity, Tensor};
+use litesmith_tensor::{Blob, DType, Identity, Tensor};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::builder::{Builder, Field};
@@ -20,6 +20,11 @@ const MAX_FLATBUFFER_BYTES: usize = i32::MAX as usize;
 const OVERHEAD_BYTES: usize = 64;
 /// Room for the tables that are built after the choice of offsets.
 const SPARE_BYTES: usize = 1 << 20;
+
+/// Small tensors are computed in batches of up to this size, which stay in the cache until they are written.
+const BATCH_BYTES: usize = 1 << 20;
+/// Two tensors that are both larger are never in memory together.
+const MAX_OVERLAP_BYTES: usize = 128 << 20;
 
 pub struct Buffers {
     /// The first is the empty buffer of all tensors that have no data.
@@ -127,34 +132,59 @@ impl Buffers {
         Ok(())
     }
 
+    /// While one batch of tensors is written, another thread computes the next.
     fn write_data(
         &self,
         order: &[usize],
-        mut position: u64,
+        position: u64,
         output: &mut dyn Write,
     ) -> Result<FxHashMap<usize, Placement>> {
-        let (mut placements, mut by_hash) = (FxHashMap::default(), FxHashMap::default());
-        for &index in order {
-            let bytes = self.contents[index].blob()?;
-            let first = *by_hash.entry(FxBuildHasher.hash_one(&bytes[..])).or_insert(index);
-            if first != index && index < self.first_metadata && self.holds(first, &bytes)? {
-                placements.insert(index, Placement::SameAs(first));
-            } else {
-                // A vector's length comes just before its aligned data.
-                let start = (position + 4).next_multiple_of(ALIGNMENT);
-                let mut prefix = vec![0; (start - position) as usize - 4];
-                prefix.extend((bytes.len() as u32).to_le_bytes());
-                output.write_all(&prefix).and_then(|()| output.write_all(&bytes)).map_err(failure)?;
-                placements.insert(index, Placement::At(start));
-                position = start + bytes.len() as u64;
+        let mut file =
+            DataFile { output, position, placements: FxHashMap::default(), by_hash: FxHashMap::default() };
+        let (mut ready, mut spent) = (Vec::new(), Vec::new());
+        for batch in self.batches(order) {
+            let bytes = |indices: &mut dyn Iterator<Item = usize>| -> usize {
+                indices.map(|index| self.contents[index].byte_len()).sum()
+            };
+            let held = bytes(&mut ready.iter().map(|data: &Data| data.index));
+            if held.min(bytes(&mut batch.iter().copied())) > MAX_OVERLAP_BYTES {
+                file.write(self, &ready)?;
+                spent = std::mem::take(&mut ready);
             }
-            bytes.release_pages();
-            // The next tensor is computed into the same memory: fresh pages cost more than a transpose.
+            let mut next = Ok(Vec::new());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| next = self.compute(batch, std::mem::take(&mut spent)));
+                file.write(self, &ready)
+            })?;
+            spent = std::mem::replace(&mut ready, next?);
+        }
+        file.write(self, &ready)?;
+        // Vectorized kernels may read a little past the end of the last tensor.
+        file.output.write_all(&[0; ALIGNMENT as usize]).map_err(failure)?;
+        Ok(file.placements)
+    }
+
+    fn batches<'o>(&self, mut order: &'o [usize]) -> impl Iterator<Item = &'o [usize]> {
+        std::iter::from_fn(move || {
+            let mut bytes = 0;
+            let fits = |index: &&usize| {
+                bytes += self.contents[**index].byte_len();
+                bytes <= BATCH_BYTES
+            };
+            order.split_off(..order.iter().take_while(fits).count().max(1))
+        })
+    }
+
+    /// Computes into the memory of `spent`: fresh pages cost more than a transpose.
+    fn compute(&self, batch: &[usize], spent: Vec<Data>) -> Result<Vec<Data>> {
+        for Data { bytes, .. } in spent {
             Tensor::from_blob(DType::U8, &[bytes.len()], bytes)?.recycle();
         }
-        // Vectorized kernels may read a little past the end of the last tensor.
-        output.write_all(&[0; ALIGNMENT as usize]).map_err(failure)?;
-        Ok(placements)
+        let data = |&index: &usize| {
+            let bytes = self.contents[index].blob()?;
+            Ok(Data { index, hash: FxBuildHasher.hash_one(&bytes[..]), bytes })
+        };
+        batch.iter().map(data).collect()
     }
 
     fn holds(&self, index: usize, bytes: &[u8]) -> Result<bool> {
@@ -162,6 +192,46 @@ impl Buffers {
         let is_equal = own[..] == *bytes;
         own.release_pages();
         Ok(is_equal)
+    }
+}
+
+/// The contents of the buffer at `index`.
+struct Data {
+    index: usize,
+    bytes: Blob,
+    hash: u64,
+}
+
+/// The part of a file after its flatbuffer.
+struct DataFile<'o> {
+    output: &'o mut dyn Write,
+    position: u64,
+    placements: FxHashMap<usize, Placement>,
+    by_hash: FxHashMap<u64, usize>,
+}
+
+impl DataFile<'_> {
+    fn write(&mut self, buffers: &Buffers, batch: &[Data]) -> Result<()> {
+        for &Data { index, ref bytes, hash } in batch {
+            let first = *self.by_hash.entry(hash).or_insert(index);
+            let is_copy = first != index && index < buffers.first_metadata && buffers.holds(first, bytes)?;
+            let placement =
+                if is_copy { Placement::SameAs(first) } else { Placement::At(self.append(bytes)?) };
+            self.placements.insert(index, placement);
+            bytes.release_pages();
+        }
+        Ok(())
+    }
+
+    /// Returns where the bytes start.
+    fn append(&mut self, bytes: &[u8]) -> Result<u64> {
+        // A vector's length comes just before its aligned data.
+        let start = (self.position + 4).next_multiple_of(ALIGNMENT);
+        let mut prefix = vec![0; (start - self.position) as usize - 4];
+        prefix.extend((bytes.len() as u32).to_le_bytes());
+        self.output.write_all(&prefix).and_then(|()| self.output.write_all(bytes)).map_err(failure)?;
+        self.position = start + bytes.len() as u64;
+        Ok(start)
     }
 }
 
