@@ -6,19 +6,18 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import jax
 import language_models
 import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from guide_files import GESTURES, write_flowers, write_gestures
-from onnx_models import Case, floats
+from onnx_models import floats
 from PIL import Image
+from source_formats import IMAGES, frozen_detector, jax_classifier, onnx_classifier
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-IMAGES = np.load(ROOT / "examples/strokes/samples.npz")["image"]
 
 
 def scripts(page):
@@ -32,21 +31,6 @@ def python_example(page):
     return re.search(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)[1]
 
 
-def frozen_detector():
-    with tf.Graph().as_default() as graph:
-        features = tf.reduce_mean(tf.compat.v1.placeholder(tf.float32, [None, None, None, 3], "image"), [1, 2])
-        tf.nn.softmax(features, name="scores")
-        tf.split(features, 3, 1, name="boxes")
-    return graph.as_graph_def().SerializeToString()
-
-
-def onnx_classifier():
-    (samples,) = np.load(ROOT / "examples/lines/samples.npz").values()
-    image = samples[0].reshape(1, *samples.shape[-3:])
-    weights = floats(4, image.shape[1], 3, 3)
-    return Case("a = Conv(x, w)  y = Relu(a)", image, w=weights).model().SerializeToString()
-
-
 def save_joined_detector(folder):
     owner = tf.Module()
     owner.boxes, owner.scores = tf.Variable(floats(3, 3, 1, 4) * 30), tf.Variable(floats(3, 3, 1, 2))
@@ -57,11 +41,6 @@ def save_joined_detector(folder):
         return tf.concat([tf.nn.conv2d(image, owner.boxes, 2, "SAME"), scores], -1)
 
     tf.saved_model.save(owner, str(folder), signatures=detect)
-
-
-def jax_classifier():
-    weights = np.random.default_rng(0).standard_normal((144, 16), np.float32)
-    return jax.export.export(jax.jit(lambda image: jax.nn.relu(image.reshape(1, -1) @ weights)))(IMAGES[0])
 
 
 @pytest.fixture(scope="module")

@@ -45,6 +45,12 @@ impl Patches {
         }
     }
 
+    /// Keeps the memory.
+    pub fn clear(&mut self) {
+        self.pixels.clear();
+        self.taps.clear();
+    }
+
     /// The taps of all windows.
     pub fn tap_count(&self) -> usize {
         self.taps.len()

@@ -206,11 +206,16 @@ impl Tensor {
             }
             Data::Splat(one) => Blob::build(self.byte_len(), |bytes| repeat_into(bytes, one)),
             Data::Deferred(deferred) => {
-                let result = (deferred.compute)(&deferred.sources)?;
+                // A source that is computed here can be read without a copy, and its memory used again.
+                let ready = |source: &Self| {
+                    if source.deferral_depth() > 0 { source.forced() } else { Ok(source.clone()) }
+                };
+                let sources = deferred.sources.iter().map(ready).collect::<Result<Vec<_>>>()?;
+                let result = (deferred.compute)(&sources)?;
                 if result.dtype != self.dtype || result.len() != self.len() {
                     return Err(Error(format!("a constant declared as {self} came out as {result}")));
                 }
-                deferred.sources.iter().for_each(Self::release_pages);
+                sources.into_iter().inspect(Self::release_pages).for_each(Self::recycle);
                 result.blob()
             }
             _ => Err(Error(format!("expected numbers, found {self}"))),

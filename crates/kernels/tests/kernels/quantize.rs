@@ -4,7 +4,7 @@ use litesmith_kernels::integer::{self, Levels};
 use litesmith_kernels::moments::{Observations, Patches};
 use litesmith_kernels::quantize::{self, Params, RunParams};
 use litesmith_kernels::rounding::{Feedback, Row};
-use litesmith_kernels::statistics::Channels;
+use litesmith_kernels::statistics::{self, Channels};
 use litesmith_kernels::window::PADDING;
 use litesmith_kernels::{convert, portably};
 

@@ -4,7 +4,7 @@
 //! changes no result in float, but both sides then round with less harm.
 
 use litesmith_kernels::quantize::{peaks, scale_columns};
-use litesmith_kernels::reduce::range;
+use litesmith_kernels::reduce::{range, squares};
 use rayon::prelude::*;
 
 use crate::checkpoint::{Matrix, Rows};
@@ -23,17 +23,13 @@ const PRIOR_TOKENS: f32 = 16.0;
 /// No token counts for more than this many usual ones.
 const MAX_TOKEN_POWER: f32 = 4.0;
 
-pub(super) fn power(values: &[f32]) -> f32 {
-    values.iter().map(|value| value * value).sum()
-}
-
 fn median(values: &[f32]) -> f32 {
     *values.to_vec().select_nth_unstable_by(values.len() / 2, f32::total_cmp).1
 }
 
 /// Shrinks the huge activations that models give to a first token. The next norm shrinks their errors as much.
 pub(super) fn tame_outliers(tokens: &mut [f32], width: usize) {
-    let powers: Vec<f32> = tokens.chunks_exact(width).map(power).collect();
+    let powers = squares(tokens, width);
     let limit = MAX_TOKEN_POWER * median(&powers);
     for (token, power) in tokens.chunks_exact_mut(width).zip(powers).filter(|&(_, power)| power > limit) {
         let factor = (limit / power).sqrt();
@@ -140,16 +136,16 @@ impl Sample {
         for rows in &self.rows {
             let mut rows = rows.clone();
             scale_columns(&mut rows, &column_factors);
-            let squares = column_squares(&rows, importance.len());
+            let columns = column_squares(&rows, importance.len());
             let signal =
-                squares.iter().zip(&importance).map(|(square, importance)| square * importance).sum::<f32>();
+                columns.iter().zip(&importance).map(|(square, importance)| square * importance).sum::<f32>();
             let signal = signal.max(f32::MIN_POSITIVE);
             let steps = peaks(&rows, run).into_iter().map(|peak| 2.0 * peak / (max - min));
             let from_weights: f32 =
                 steps.zip(run_importance.iter().cycle()).map(|(step, sum)| step * step * sum).sum();
             let own = ROUNDING_VARIANCE * from_weights / signal;
             noise.push(own);
-            loss += own + input_variance * squares.iter().sum::<f32>() / signal;
+            loss += own + input_variance * columns.iter().sum::<f32>() / signal;
         }
         Balance { column_factors, importance, noise, loss }
     }
@@ -161,6 +157,6 @@ impl Sample {
         let ranges = tokens.chunks_exact(column_factors.len()).map(range);
         let steps: Vec<f32> =
             ranges.map(|(low, high)| (high.max(0.0) - low.min(0.0)) / ACTIVATION_STEPS).collect();
-        ROUNDING_VARIANCE * power(&steps) / steps.len() as f32
+        ROUNDING_VARIANCE * squares(&steps, steps.len())[0] / steps.len() as f32
     }
 }

@@ -2,10 +2,11 @@
 //! that the quantized model is held to.
 
 use litesmith_ir::{Result, ensure};
+use litesmith_kernels::reduce::{range, squares};
 use litesmith_tensor::Tensor;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::balance::{Balance, power};
+use super::balance::Balance;
 use super::forward::{self, Projector, tokens_of};
 use super::products::Input;
 use super::text::Text;
@@ -116,7 +117,7 @@ impl Projector for Survey {
         let input = Input::new(&x.values()?, x.shape()[2]);
         let project = |linear: &&Linear| {
             let result = input.project(&linear.weights, linear.bias.as_ref())?;
-            let (low, high) = litesmith_kernels::reduce::range(&result.values()?);
+            let (low, high) = range(&result.values()?);
             ensure!(
                 low.is_finite() && high.is_finite(),
                 "`{}` holds or gives NaN or infinity",
@@ -128,9 +129,9 @@ impl Projector for Survey {
     }
 
     fn joined(&mut self, branch: &Tensor, stream: &Tensor) -> Result<()> {
-        let (width, branch, stream) = (stream.shape()[2], branch.values::<f32>()?, stream.values::<f32>()?);
-        let tokens = branch.chunks_exact(width).zip(stream.chunks_exact(width)).take(self.studied_tokens);
-        let shares = tokens.map(|(branch, stream)| power(branch) / power(stream).max(f32::MIN_POSITIVE));
+        let powers = |x: &Tensor| x.values().map(|values| squares(&values, x.shape()[2]));
+        let tokens = powers(branch)?.into_iter().zip(powers(stream)?).take(self.studied_tokens);
+        let shares = tokens.map(|(branch, stream)| branch / stream.max(f32::MIN_POSITIVE));
         let share = shares.sum::<f32>() / self.studied_tokens as f32;
         self.candidates[self.branch_start..].iter_mut().for_each(|candidate| candidate.harm *= share);
         self.branch_start = self.candidates.len();

@@ -87,6 +87,13 @@ impl Meaning for Compare {
             DType::Str => {
                 zip(pair, &shape, |tensor| Ok(tensor.strings()?.to_vec()), |a, b| answer(Some(a.cmp(&b))))
             }
+            // Causal masks compare a million indices.
+            DType::I32 => zip(
+                pair,
+                &shape,
+                |tensor| Ok(tensor.values::<i32>()?.into()),
+                |a: i32, b| answer(Some(a.cmp(&b))),
+            ),
             dtype if dtype.is_float() && self.total_order => {
                 zip(pair, &shape, f64::read, |a, b| answer(Some(a.total_cmp(&b))))
             }

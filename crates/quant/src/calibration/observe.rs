@@ -91,32 +91,39 @@ impl Calibrator {
     ) -> Result<()> {
         // A fault, such as a loop that never ends, may take long to show. Only that of the first sample is told.
         let first_fault = AtomicUsize::new(usize::MAX);
-        let observe = |index, state: &mut State| {
+        let observe = |index, state: &mut State, seen: &mut Seen| {
             if index > first_fault.load(Ordering::Relaxed) {
-                return Ok(Seen::default());
+                return Ok(());
             }
-            let (seen, results) = self.observe(sample(index)?, state).map_err(|error| {
+            let results = self.observe(sample(index)?, state, seen).map_err(|error| {
                 first_fault.fetch_min(index, Ordering::Relaxed);
                 error.note(format!("in sample {index}"))
             })?;
             done(index, results);
-            Ok(seen)
+            Ok(())
         };
+        // Each batch writes over the one before, as fresh pages would cost more than the patches in them.
+        let mut seen: [Seen; Self::BATCH] = Default::default();
         for start in indices.clone().step_by(Self::BATCH) {
             let batch = start..indices.end.min(start + Self::BATCH);
-            let seen: Vec<Result<Seen>> = match self.is_stateful {
-                true => batch.map(|index| observe(index, state)).collect(),
-                false => batch.into_par_iter().map(|index| observe(index, &mut State::default())).collect(),
+            let seen = &mut seen[..batch.len()];
+            let outcomes: Vec<Result<()>> = if self.is_stateful {
+                batch.zip(&mut *seen).map(|(index, seen)| observe(index, state, seen)).collect()
+            } else {
+                let each = batch.into_par_iter().zip(&mut *seen);
+                each.map(|(index, seen)| observe(index, &mut State::default(), seen)).collect()
             };
-            self.merge(&seen.into_iter().collect::<Result<Vec<_>>>()?, totals);
+            outcomes.into_iter().collect::<Result<()>>()?;
+            self.merge(seen, totals);
         }
         totals.samples += indices.len();
         Ok(())
     }
 
-    fn observe(&self, inputs: Vec<Tensor>, state: &mut State) -> Result<(Seen, Vec<Tensor>)> {
-        let mut seen = Seen::default();
-        let results = self.evaluator.run_with(inputs, state, &mut |value, tensor| {
+    fn observe(&self, inputs: Vec<Tensor>, state: &mut State, seen: &mut Seen) -> Result<Vec<Tensor>> {
+        seen.activations.clear();
+        seen.patches.values_mut().for_each(Patches::clear);
+        self.evaluator.run_with(inputs, state, &mut |value, tensor| {
             let channels = self.channels.get(value.index()).copied().unwrap_or(0);
             if channels == 0 || tensor.dtype() != DType::F32 || tensor.is_empty() {
                 return;
@@ -127,8 +134,7 @@ impl Calibrator {
             for reader in self.readers.get(&value).into_iter().flatten() {
                 reader.gather(&values, tensor.shape(), seen.patches.entry(reader.layer.op).or_default());
             }
-        })?;
-        Ok((seen, results))
+        })
     }
 
     fn merge(&self, batch: &[Seen], totals: &mut Statistics) {
