@@ -177,6 +177,16 @@ def categories(k, x=VECTOR, ids=IDS):
 
 
 @case(2, 3)
+def normalized_by_the_batch(k, x=IMAGE):
+    layers = [
+        k.layers.BatchNormalization(),
+        k.layers.BatchNormalization(1),
+        k.layers.BatchNormalization(trainable=False),
+    ]
+    return [layer(x, training=True) for layer in layers]
+
+
+@case(2, 3)
 def training_only(k, x=IMAGE):
     L = k.layers
     layers = [L.Dropout(0.5), L.SpatialDropout2D(0.5), L.GaussianNoise(1.0), L.GaussianDropout(0.5), L.RandomFlip()]

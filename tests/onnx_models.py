@@ -176,6 +176,7 @@ CASES = {
         v=floats(4, low=0.1),
         s=floats(7, 6),
     ),
+    "determinants": Case("y = Det(x)", np.cos(np.arange(75, dtype=np.float32) ** 2).reshape(3, 5, 5)),
     "products": Case(
         """y = Gemm<transA=1, alpha=0.5, beta=2.0>(m, w, b)  y1 = MatMul(x, w)  y2 = MatMul(y1, b)
         y3 = Einsum<equation="bij, bkj -> bik">(x, x)""",

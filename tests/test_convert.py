@@ -114,10 +114,10 @@ def test_comparisons_respect_the_scales_of_their_operands(litesmith, tmp_path, m
 
 def test_all_ops_without_a_builtin_are_listed(litesmith, tmp_path):
     def lacking(x):
-        return tf.linalg.cholesky(x[:, :3], name="factor"), tf.strings.as_string(x, name="spell")
+        return tf.linalg.sqrtm(x[:, :3], name="factor"), tf.strings.as_string(x, name="spell")
 
     message = refusal(litesmith, save(tmp_path, lacking, [X]))
-    assert "`factor` (tf.Cholesky) has no LiteRT builtin" in message
+    assert "`factor` (tf.MatrixSquareRoot) has no LiteRT builtin" in message
     assert "`spell` (tf.AsString) has no LiteRT builtin" in message
     assert "--allow-custom-ops" in message
 

@@ -214,11 +214,11 @@ def test_micro_needs_one_signature_and_all_sizes(litesmith, tmp_path):
 
 
 def test_custom_op_gets_room_in_the_resolver(litesmith, tmp_path):
-    source, array = save(tmp_path, lambda x: tf.tanh(tf.linalg.inv(x)), [noise(3, 3)]), tmp_path / "m.h"
+    source, array = save(tmp_path, lambda x: tf.tanh(tf.linalg.sqrtm(x)), [noise(3, 3)]), tmp_path / "m.h"
     done = attempt(litesmith, "convert", source, "-o", array, "--allow-custom-ops")
     assert done.returncode == 0 and "needs a kernel of your own" in done.stderr
     code = array.read_text()
-    assert "M_OP_COUNT 2" in code and 'M_CUSTOM_OP_0 "MatrixInverse"' in code and "ARENA" not in code
+    assert "M_OP_COUNT 2" in code and 'M_CUSTOM_OP_0 "MatrixSquareRoot"' in code and "ARENA" not in code
 
 
 @pytest.mark.parametrize(

@@ -241,7 +241,7 @@ def test_external_data_stays_inside_the_folder(command, tmp_path, tmp_path_facto
 
 def test_all_that_cannot_be_converted_is_named_at_once(command):
     case = Case(
-        'a = local.Odd(x)  b = Det(a)  c = Relu<novel=1>(x)  d = Pad<mode="novel">(x, p)  y = Sum(b, c, d)',
+        'a = local.Odd(x)  b = ImageDecoder(a)  c = Relu<novel=1>(x)  d = Pad<mode="novel">(x, p)  y = Sum(b, c, d)',
         TOKENS,
         p=ints(*[0] * 6),
     )
@@ -249,7 +249,7 @@ def test_all_that_cannot_be_converted_is_named_at_once(command):
     model.graph.node[0].name = "block/odd"
     said = command(model, "convert", status=1)
     assert said.count("error:") == 4
-    assert all(part in said for part in ("`block/odd` (onnx.local.Odd)", "onnx.Det", "`novel`", "`mode`"))
+    assert all(part in said for part in ("`block/odd` (onnx.local.Odd)", "onnx.ImageDecoder", "`novel`", "`mode`"))
 
 
 @pytest.mark.parametrize(

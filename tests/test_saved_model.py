@@ -177,11 +177,11 @@ def test_run_and_inspect_take_a_saved_model(litesmith, tmp_path):
 
 
 def test_an_unknown_op_is_kept_with_its_attributes(litesmith, tmp_path):
-    source = save(tmp_path, lambda x: tf.linalg.triangular_solve(x[:, :3], x, lower=False), [X])
+    source = save(tmp_path, lambda x: tf.linalg.svd(x, full_matrices=True)[1], [X])
     model = schema.ModelT.InitFromPackedBuf(convert(litesmith, source, "--allow-custom-ops").read_bytes())
     op = model.subgraphs[0].operators[-1]
-    assert model.operatorCodes[op.opcodeIndex].customCode == b"MatrixTriangularSolve"
-    assert flexbuffers.Loads(bytes(op.customOptions)) == {"T": 0, "adjoint": False, "lower": False}
+    assert model.operatorCodes[op.opcodeIndex].customCode == b"Svd"
+    assert flexbuffers.Loads(bytes(op.customOptions)) == {"T": 0, "compute_uv": True, "full_matrices": True}
 
 
 def test_the_detection_placeholder_becomes_litert_s_kernel(litesmith, tmp_path):

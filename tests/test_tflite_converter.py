@@ -195,10 +195,10 @@ def test_what_cannot_be_done_fails(package, dense, tmp_path):
     assert convert(sine, **INTEGERS)
     with pytest.raises(package.Error, match="stays in float"):
         convert(sine, ops=[OPS.TFLITE_BUILTINS_INT8], **INTEGERS)
-    determinant = save(tmp_path / "determinant", tf.linalg.det, [noise(5, 5)])
-    with pytest.raises(package.Error, match="MatrixDeterminant"):
-        convert(determinant, ops=[OPS.TFLITE_BUILTINS, OPS.SELECT_TF_OPS])
-    assert b"MatrixDeterminant" in convert(determinant, allow_custom_ops=True)
+    root = save(tmp_path / "root", tf.linalg.sqrtm, [noise(5, 5)])
+    with pytest.raises(package.Error, match="MatrixSquareRoot"):
+        convert(root, ops=[OPS.TFLITE_BUILTINS, OPS.SELECT_TF_OPS])
+    assert b"MatrixSquareRoot" in convert(root, allow_custom_ops=True)
 
 
 @pytest.mark.parametrize(

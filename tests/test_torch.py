@@ -190,8 +190,8 @@ def test_an_op_that_needs_fixed_sizes_says_so(command, tmp_path):
 
 def test_all_refused_ops_are_named_with_their_module_and_line(command):
     text = command("unknown_ops", "convert", status=1)
-    assert "`1.linalg_inv` (aten.linalg_inv) is not an op that litesmith converts" in text
-    assert "torch_cases.py:" in text and "inverse = torch.linalg.inv(x)" in text
+    assert "`1.linalg_pinv` (aten.linalg_pinv.atol_rtol_tensor) is not an op that litesmith converts" in text
+    assert "torch_cases.py:" in text and "inverse = torch.linalg.pinv(x)" in text
     assert "`ord=nuc` is not supported" in text
 
 

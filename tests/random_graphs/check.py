@@ -30,6 +30,8 @@ LIMITS = {
     "cannot run on": "an op that the device or the older runtime lacks",
     "the sizes of the filter must be known": "a convolution with a filter of dynamic size",
     "size of the images must be known|new size must be a": "a bicubic, area or antialiased resize of dynamic size",
+    r"(BicubicGrad|Mfcc)\).*\n.*sizes must be known": "a bicubic gradient or a cepstrum of dynamic size",
+    "only float32 outputs change their type": "--io-type, with an output of another narrow integer",
     "segment_.*i(32|64)>, but its elements must be": "a segment reduction of uint32 or int64",
     "convolves along at most 3 axes": "a convolution along four axes",
     r"FakeQuant.*\n.*broadcasts over at most": "a trained grid of few bits on six axes",

@@ -20,7 +20,7 @@ pub struct Runtime {
 /// The flags that decide which graph is converted.
 #[derive(clap::Args)]
 pub struct Shaping {
-    /// Cut the model so that the results of these layers are inputs
+    /// Cut the model so that the results of these layers or ops are inputs
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     inputs: Vec<String>,
     /// Cut the model so that the results of these layers are its outputs

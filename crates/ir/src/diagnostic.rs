@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -105,6 +107,36 @@ impl Error {
             Some(name) => self.help(format!("did you mean `{name}`?")),
             None => self,
         }
+    }
+
+    /// With each fault once, and one fault for all the layers that fail alike.
+    pub fn grouped(self) -> Self {
+        const MAX_LISTED: usize = 8;
+        let (mut groups, mut positions) = (Vec::<(Diagnostic, Vec<String>)>::new(), FxHashMap::default());
+        for fault in self.diagnostics {
+            // A message about an op starts with its layer, and then the kind of op.
+            let split = fault.message.strip_prefix('`').and_then(|rest| rest.split_once("` ("));
+            let (layer, cause) = split.unwrap_or(("", &fault.message));
+            let place =
+                fault.location.position().filter(|_| split.is_none()).map(|(_, line, column)| (line, column));
+            let key = (cause.to_owned(), fault.notes.clone(), fault.help.clone(), place);
+            let (position, layer) = (*positions.entry(key).or_insert(groups.len()), format!("`{layer}`"));
+            match groups.get_mut(position) {
+                None => groups.push((fault, vec![layer])),
+                Some((_, layers)) => layers.push(layer),
+            }
+        }
+        let summarize = |(mut fault, mut layers): (Diagnostic, Vec<String>)| {
+            let mut seen = FxHashSet::default();
+            layers.retain(|layer| seen.insert(layer.clone()));
+            let (listed, more) = layers[1..].split_at(MAX_LISTED.min(layers.len() - 1));
+            let rest = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+            fault.notes.extend(
+                (!listed.is_empty()).then(|| format!("the same goes for {}{rest}", listed.join(", "))),
+            );
+            fault
+        };
+        Self { diagnostics: groups.into_iter().map(summarize).collect() }
     }
 
     /// The first fault's message.

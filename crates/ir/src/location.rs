@@ -54,6 +54,18 @@ impl Location {
         }
     }
 
+    /// This location, for an op whose results stand for those with these numbers of the op that was here.
+    pub(crate) fn standing_for(&self, originals: impl Iterator<Item = Option<usize>>) -> Self {
+        let numbers = originals.map(|original| original.map_or(-1, |number| number as i64));
+        Self::new(LocationKind::Fused { metadata: Some(Attr::array(numbers)), parts: vec![self.clone()] })
+    }
+
+    /// For an op of a formula, which result of the formula's op its own `result` is.
+    pub fn original_result(&self, result: usize) -> Option<usize> {
+        let LocationKind::Fused { metadata, .. } = self.kind()? else { return None };
+        usize::try_from(*metadata.as_ref()?.as_ints()?.get(result)?).ok()
+    }
+
     pub fn kind(&self) -> Option<&LocationKind> {
         self.0.as_deref()
     }

@@ -1,7 +1,7 @@
 //! A signature that is ready to call, with real numbers also where its inputs and outputs are quantized.
 
 use litesmith_ir::eval::{Evaluator, State};
-use litesmith_ir::{Dataflow, Endpoint, Module, Result, Signature};
+use litesmith_ir::{Dataflow, Endpoint, Error, Module, Result, Signature};
 use litesmith_quant::{OutputKind, Quality};
 use litesmith_tensor::Tensor;
 
@@ -12,7 +12,7 @@ pub(crate) struct Callable {
 
 impl Callable {
     pub fn new(module: &Module, signature: Signature) -> Result<Self> {
-        Ok(Self { evaluator: Evaluator::new(module, signature.function)?, signature })
+        Ok(Self { evaluator: Evaluator::new(module, signature.function).map_err(Error::grouped)?, signature })
     }
 
     /// One for each of `signatures`. What they share is planned once.

@@ -2,8 +2,10 @@
 //! lowerings of tf and StableHLO. Internal to litesmith: no stable API.
 
 mod control;
+pub mod empties;
 pub mod frontend;
 pub mod interface;
 pub mod stablehlo;
 pub mod tf;
 pub mod toolkit;
+pub mod volumes;

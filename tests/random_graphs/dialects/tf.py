@@ -4,8 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..program import SIZES, Type, evaluate, names_in
+from . import tf_flex
 
-STEPS = ["common", "formulas", "frameworks", "tf"]
+STEPS = ["common", "formulas", "frameworks", "tf", "flex"]
 MOST_AXES = 6
 LARGEST = 1e25
 
@@ -60,6 +61,7 @@ FUNCTIONS = {
     for name in SAME_NAMES.split()
 } | dict(
     tf=tf,
+    flex=tf_flex,
     sub=tf.subtract,
     mul=tf.multiply,
     div=tf.realdiv,
@@ -129,7 +131,10 @@ def write(program, folder):
     with tf.Graph().as_default() as graph:
         shapes = [[None if size in SIZES[0] else size for size in type.shape] for type in program.inputs.values()]
         inputs = [tf.compat.v1.placeholder("float32", shape, f"arr_{at}") for at, shape in enumerate(shapes)]
-        outputs = [tf.identity(result, "result").op.name for result in program.results(FUNCTIONS, inputs)]
+        results = [tf.identity(result, "result") for result in program.results(FUNCTIONS, inputs)]
+    if any(op.type == "VarHandleOp" for op in graph.get_operations()):
+        return [tf_flex.save_with_variables(graph, inputs, results, folder / "saved_model")]
+    outputs = [result.op.name for result in results]
     (folder / "source.pb").write_bytes(graph.as_graph_def().SerializeToString())
     return [str(folder / "source.pb"), "--outputs", ",".join(outputs)]
 

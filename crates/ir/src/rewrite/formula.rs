@@ -19,14 +19,28 @@ pub struct Expansion<'a, 'm> {
 /// Replaces `op` by the formula in its row.
 pub fn expand_formula(ir: &mut Rewriter, op: Op) -> Match {
     let formula = ir.def(op).formula.or_skip()?;
+    let first_new = ir.op_capacity();
     let results = formula(&Expansion { ir: RefCell::new(ir), op })?;
-    ir.replace_all(op, &results)
+    ir.replace_all(op, &results)?;
+    // So that a model can still be cut at each of several results.
+    let last_ops = results.iter().filter_map(|&result| ir.defining_op(result));
+    for last in last_ops.filter(|last| results.len() > 1 && last.index() >= first_new).collect::<Vec<_>>() {
+        let originals = ir.results(last).iter().map(|own| results.iter().position(|result| result == own));
+        let location = ir.location(last).standing_for(originals);
+        ir.set_location(last, location);
+    }
+    Ok(())
 }
 
 impl Expansion<'_, '_> {
     /// Looks at the op that is being expanded.
     pub fn read<T>(&self, read: impl FnOnce(OpRef) -> T) -> T {
         read(self.ir.borrow().op(self.op))
+    }
+
+    /// Builds with the rewriter itself, which `build` gets with the op that is being expanded.
+    pub fn with_ir<T>(&self, build: impl FnOnce(&mut Rewriter, Op) -> T) -> T {
+        build(&mut self.ir.borrow_mut(), self.op)
     }
 
     pub fn operands<const N: usize>(&self) -> Match<[Value; N]> {

@@ -125,6 +125,11 @@ impl<'c, 'e> Call<'c, 'e> {
         Self { path: self.path.clone(), is_training: self.is_training, ..part }
     }
 
+    /// Whether a layer with statistics of its own acts as in training.
+    pub fn learns(&self) -> bool {
+        self.is_training && *self.layer.setting("trainable") != Item::Bool(false)
+    }
+
     pub fn version(&self) -> Version {
         self.caller.model().version
     }

@@ -19,7 +19,6 @@ use litesmith_ir::rewrite::{Match, Miss, OrMiss, require};
 use litesmith_lower::toolkit::term::Term;
 
 use crate::call::{Call, KerasTensor, Outputs};
-use crate::item::Item;
 use crate::model::{Layer, Origin};
 use crate::operations;
 use crate::version::Version;
@@ -179,10 +178,9 @@ fn check_is_for_inference(call: &Call, is_augmentation: bool) -> Match {
     let is_positive = |key: &&str| call.layer.setting(key).as_number().is_some_and(|number| number > 0.0);
     let is_random = !is_augmentation
         && ["rate", "stddev", "dropout", "recurrent_dropout", "drop_path_rate"].iter().any(is_positive);
-    let learns = matches!(call.layer.class.as_str(), "BatchNormalization" | "SpectralNormalization")
-        && *call.layer.setting("trainable") != Item::Bool(false);
+    let learns = call.layer.class == "SpectralNormalization" && call.learns();
     require(
-        !(call.is_training && (is_random || learns)),
+        !(call.is_training && is_random || learns),
         "it is called with `training=True`, so it acts as in training even at inference",
     )
 }

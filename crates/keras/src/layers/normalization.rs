@@ -1,7 +1,7 @@
 //! Normalization and rescaling.
 
 use litesmith_ir::rewrite::{Match, require};
-use litesmith_lower::toolkit::norm::{BatchNorm, rms_normalize, standardize, standardize_groups};
+use litesmith_lower::toolkit::norm::{BatchNorm, moments, rms_normalize, standardize, standardize_groups};
 use litesmith_lower::toolkit::statistics::variance;
 use litesmith_lower::toolkit::term::{Term, sizes};
 use litesmith_ops::movement::data::pick;
@@ -61,7 +61,16 @@ pub fn batch<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {
     };
     let norm =
         BatchNorm { scale: weight_or("gamma", 1.0)?, offset: weight_or("beta", 0.0)?, epsilon, axis, rank };
-    norm.with_statistics(x, call.weight("moving_mean", &shape)?, call.weight("moving_variance", &shape)?)
+    let (mean, variance) = (call.weight("moving_mean", &shape)?, call.weight("moving_variance", &shape)?);
+    if !call.learns() {
+        return norm.with_statistics(x, mean, variance);
+    }
+    // As in a pix2pix generator, the batch's own statistics count, and the stored ones never reach an output.
+    require(
+        axes.len() == 1 && !call.get("renorm").flag()?,
+        "in training mode, it must have one axis and no `renorm`",
+    )?;
+    norm.with_moments(&moments(x, axis, rank)?)
 }
 
 pub fn layer<'e>(call: &Call<'_, 'e>) -> Match<Term<'e>> {

@@ -6,7 +6,7 @@ use litesmith_ir::{Module, Result};
 use litesmith_tfl::ops::UNIDIRECTIONAL_SEQUENCE_LSTM;
 use litesmith_tfl::passes::{FUSE_LSTM, OUTPUT_RANGE};
 
-use super::{io_types, provenance, way_out};
+use super::{io_types, provenance, unsupported, way_out};
 use crate::plan::Plan;
 use crate::quantize::{Context, nest};
 use crate::{pipeline, progress, samples, source};
@@ -30,7 +30,12 @@ pub(super) fn compile(model: &Path, module: &mut Module, plan: &Plan) -> Result<
         return compile(model, module, &plan);
     }
     if !context.findings.is_some_and(|findings| findings.is_ruined) {
-        return Err(error);
+        let converts = |plan: &Plan| {
+            let trial = read(model, plan).and_then(|mut module| run(model, &mut module, plan));
+            trial.is_ok_and(|(outcome, _)| outcome.is_ok())
+        };
+        let error = unsupported::advise(error.grouped(), module, model, plan, converts);
+        return litesmith_ir::Interrupt::check().and(Err(error));
     }
     let worst_db = |plan: &Plan| {
         let (outcome, context) = run(model, &mut read(model, plan)?, plan)?;

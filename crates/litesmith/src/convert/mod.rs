@@ -10,6 +10,7 @@ mod prepare;
 mod provenance;
 mod saved_model;
 mod stablehlo;
+mod unsupported;
 mod verify;
 mod way_out;
 

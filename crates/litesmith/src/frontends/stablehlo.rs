@@ -41,6 +41,6 @@ impl Frontend for StableHlo {
         if litesmith_stablehlo::is_used_in(module) {
             unwrapping.add(&[&INLINE_CALL_MODULES, &COMPOSITES_FROM_CALLS, &RAISE_CALLS, &FLATTEN_TUPLES]);
         }
-        Evaluation { unwrapping, ..Evaluation::default() }
+        Evaluation { unwrapping, finishing: lower::for_evaluation(module), ..Evaluation::default() }
     }
 }

@@ -80,7 +80,7 @@ impl Frontend for TensorFlow {
         freezing.extend(passes::freezing().steps);
         freezing.extend(is_for_tpu.then(|| WIDEN_BF16.step()));
         let unwrapping = Pipeline::of(&[&ARRAYS_TO_LISTS, &EXPAND_FORMULAS]);
-        Evaluation { freezing, must_freeze: is_for_tpu, unwrapping, ..Evaluation::default() }
+        Evaluation { freezing, must_freeze: is_for_tpu, unwrapping, finishing: lower::for_evaluation(module) }
     }
 }
 

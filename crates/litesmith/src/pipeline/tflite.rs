@@ -3,9 +3,11 @@
 use litesmith_devices::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Runtime};
 use litesmith_ir::passes::{CSE, KEEP_DEFAULT_SIGNATURE, MERGE_SIGNATURES};
 use litesmith_ir::{Attr, Module, Result, Signature, Step, ensure, error};
+use litesmith_lower::empties::GUARD_EMPTY_TENSORS;
 use litesmith_lower::frontend::Destination;
 use litesmith_lower::interface::{CHANNELS_LAST, INT32_IO, PIN_PIXEL_SCALE, RAW_IMAGES};
 use litesmith_lower::toolkit::narrow::NARROW_INDICES;
+use litesmith_lower::volumes::FLATTEN_VOLUMES;
 use litesmith_quant::{self as quant};
 use litesmith_tf::saved_model;
 use litesmith_tfl::passes::{self as tfl, FUSE_LSTM, REQUANTIZE_THROUGH_FLOAT, RequantizeThroughFloat};
@@ -41,6 +43,9 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     // Optimization can fold a batch norm only into symmetric weights.
     pipeline.extend(quant::was_trained_for_integers(source).then(|| quant::ADAPT_TRAINED_PARAMS.step()));
     pipeline.extend(tfl::optimization().steps);
+    pipeline.extend(source.has_dialect("tf").then(|| GUARD_EMPTY_TENSORS.step()));
+    // In every mode with integers, as one file of statistics serves them all.
+    pipeline.extend(quantization.mode.filter(|&mode| mode != Mode::Fp16).map(|_| FLATTEN_VOLUMES.step()));
     pipeline.extend(plan.options.split_outputs.then(|| tfl::SPLIT_OUTPUTS.step()));
 
     let mut quantizing = quantization.tflite_steps(source)?;

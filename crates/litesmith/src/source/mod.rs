@@ -3,13 +3,16 @@
 mod cut;
 pub(crate) mod endpoints;
 mod input_shapes;
+mod layers;
 mod recognize;
 mod runnable;
 mod selection;
 
 use std::path::Path;
 
+pub(crate) use cut::freeze;
 pub(crate) use input_shapes::SET_INPUT_SHAPES;
+pub(crate) use layers::{Names, is_plain};
 use litesmith_ir::text::{self, ParseOptions, Source};
 use litesmith_ir::{Error, Module, Result, error};
 use litesmith_lower::frontend::{Input, Part};

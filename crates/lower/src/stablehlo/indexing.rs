@@ -7,9 +7,9 @@ use litesmith_stablehlo::meaning::{Gather, Indexing, Scatter, inverse, other_axe
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
-use super::control::repeat;
 use super::movement::clamped;
 use super::region::Region;
+use crate::toolkit::loops::repeat;
 use crate::toolkit::scalar;
 use crate::toolkit::term::{Emitter, Size, Term, product, sizes};
 

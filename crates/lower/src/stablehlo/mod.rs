@@ -8,6 +8,7 @@ mod flooring;
 mod from_builtins;
 mod indexing;
 mod likeness;
+mod linear_algebra;
 mod movement;
 mod products;
 mod quantized;
@@ -21,7 +22,7 @@ mod torch_pool;
 mod unsigned;
 mod window;
 
-use litesmith_ir::passes::{CSE, INLINE, erase_unused_symbols, infer_shapes_strictly};
+use litesmith_ir::passes::{CSE, INFER_SHAPES, INLINE, erase_unused_symbols, infer_shapes_strictly};
 use litesmith_ir::rewrite::{Driver, Match, Rewrite, Rewriter, expect};
 use litesmith_ir::{Config, Module, Op, Pass, Pipeline, Result, Session, rewrites};
 use litesmith_stablehlo::ops::*;
@@ -30,7 +31,6 @@ use litesmith_tfl::passes::GELU_REWRITES;
 pub use quantized::{EXPOSE_PARAMS, LOWER_QUANTIZED};
 pub use random::{LEGALIZE_RANDOM, LegalizeRandom};
 
-pub(crate) use self::control::repeat;
 use self::control::{check_lowerable, lower_branches, lower_while};
 pub use self::from_builtins::{FROM_BUILTINS, has_carried_ops};
 use self::movement::{lower_constant, lower_shape_of, pass_through};
@@ -78,6 +78,7 @@ pub static LEGALIZE_HLO: Pass<LegalizeHlo> = Pass {
         EXACT_NAN,
         DROPPED_NAN,
         LOWERINGS,
+        LINEAR_ALGEBRA,
         DIRECT,
         raise::RAISINGS,
         GELU_REWRITES,
@@ -116,7 +117,7 @@ fn legalize(module: &mut Module, config: &Config<LegalizeHlo>, session: &mut Ses
         // The error functions wait until GELU has had its chance at them.
         let stages: [&[&'static [Rewrite]]; 4] = [
             &[flooring::FLOORINGS],
-            &[passes::RAISINGS, passes::UNFUSING, nan, LOWERINGS, DIRECT],
+            &[passes::RAISINGS, passes::UNFUSING, nan, LOWERINGS, LINEAR_ALGEBRA, DIRECT],
             &[raise::RAISINGS, GELU_REWRITES],
             &[ERROR_FUNCTIONS],
         ];
@@ -173,6 +174,26 @@ const LOWERINGS: &[Rewrite] = lowerings![
     lower_top_k = sort::top_k: [chlo::TOP_K],
     lower_rng = random::rng: [RNG],
 ];
+
+const LINEAR_ALGEBRA: &[Rewrite] = lowerings![
+    if check_lowerable;
+    lower_hlo_cholesky = linear_algebra::cholesky: [CHOLESKY],
+    lower_hlo_triangular_solve = linear_algebra::triangular_solve: [TRIANGULAR_SOLVE],
+    lower_linear_algebra_call = linear_algebra::library_call: [CUSTOM_CALL],
+];
+
+/// For a module with linear algebra, which the evaluator computes as it is lowered: the passes that lower just that.
+pub fn for_evaluation(module: &Module) -> Pipeline {
+    static LOWER_LINEAR_ALGEBRA: Pass = Pass::new("Lower linear algebra alone", |module, _, session| {
+        Driver::new(&[LINEAR_ALGEBRA]).without_folding().run(module, session)
+    });
+    let is_needed = module.all_ops().into_iter().any(|op| linear_algebra::is_linear_algebra(module.op(op)));
+    if is_needed {
+        Pipeline::of(&[&INLINE, &INFER_SHAPES, &LOWER_LINEAR_ALGEBRA])
+    } else {
+        Pipeline::default()
+    }
+}
 
 const DIRECT: &[Rewrite] = rewrites![
     lower_elementwise: [],

@@ -12,6 +12,8 @@ use rustc_hash::FxHashMap;
 
 use crate::toolkit::term::wide;
 
+const MAX_DENSIFIED_AXES: usize = 4;
+
 fn twin_of(def: &OpDef) -> Option<&'static OpDef> {
     static BUILTINS: LazyLock<FxHashMap<&str, &OpDef>> =
         LazyLock::new(|| litesmith_tfl::DIALECT.ops().map(|builtin| (builtin.name, builtin)).collect());
@@ -47,6 +49,8 @@ fn require_same_results(ir: &Rewriter, op: Op, twin: &OpDef, operands: &[Value])
         twin != &tfl::FLOOR_DIV || !ir.dtype(operands[0])?.is_float(),
         "the kernel rounds floats otherwise",
     )?;
+    let has_few_axes = || ir.ty(ir.result(op)).rank().is_none_or(|rank| rank <= MAX_DENSIFIED_AXES);
+    require(twin != &tfl::SPARSE_TO_DENSE || has_few_axes(), "the kernel fills at most 4 axes")?;
     // It checks only where an update lands, which an index of several axes can get wrong.
     let has_one_axis = || ir.ty(operands[0]).shape().is_some_and(|shape| shape.last() == Some(&1));
     let skips_bad_indices = || ir.op(op).str("bad_indices_policy").is_ok_and(|policy| policy == "IGNORE");

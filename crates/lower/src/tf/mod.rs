@@ -1,5 +1,6 @@
 //! Lowering of tf to tfl. Each op is lowered by itself; fusing is left to tfl's own passes.
 
+mod augmentation;
 mod composites;
 mod convolution;
 mod counted_writes;
@@ -10,15 +11,21 @@ mod direct;
 mod elementwise;
 mod fake_quant;
 mod fourier;
+mod gradients;
+mod linear_algebra;
 mod movement;
+mod placing;
 pub(crate) mod products;
 mod scatter;
 mod selection;
 mod soft_suppression;
+mod speech;
 mod state;
 mod tables;
+mod unread;
 mod windows;
 
+pub use augmentation::REFUSE_AUGMENTATION;
 pub use composites::{PREPARE_COMPOSITES, PrepareComposites};
 pub use custom::{KEEP_AS_CUSTOM_OPS, RAISE_CUSTOM_OPS, RaiseCustomOps};
 pub use dilated::IDENTIFY_DILATED_CONV;
@@ -32,6 +39,7 @@ use litesmith_tfl::passes::GELU_REWRITES;
 use litesmith_tfl::rounded::MOVE_ROUNDED_CONSTANTS;
 pub use state::{INSERT_CALL_ONCE, LEGALIZE_VARIABLES};
 pub use tables::LEGALIZE_TABLES;
+pub use unread::DROP_UNREAD_VARIABLES;
 
 use self::direct::{lower_constant, lower_directly};
 use self::movement::{
@@ -44,7 +52,8 @@ use crate::toolkit::term::{self, lowerings};
 
 /// The passes that take flattened functions of the tf dialect to tfl.
 pub fn lowering(allows_custom_ops: bool) -> Pipeline {
-    let mut pipeline = Pipeline { steps: vec![infer_shapes_strictly()] };
+    let mut pipeline = Pipeline::of(&[&DROP_UNREAD_VARIABLES, &REFUSE_AUGMENTATION]);
+    pipeline.push(infer_shapes_strictly());
     pipeline.add(&[&CSE, &IDENTIFY_DILATED_CONV]);
     pipeline.push(PREPARE.with(PrepareTf { keeps_trained_levels: true }));
     pipeline.add(&[&LEGALIZE, &LEGALIZE_VARIABLES, &LEGALIZE_TABLES, &INSERT_CALL_ONCE]);
@@ -107,7 +116,7 @@ fn correct_declared_shapes(module: &mut Module, session: &mut Session) {
 }
 
 pub static LEGALIZE: Pass = Pass {
-    rewrites: &[fake_quant::LOWER, DIRECT, OWN_FORMS, LAYERS, DECOMPOSITIONS, ERROR_FUNCTIONS],
+    rewrites: &[fake_quant::LOWER, DIRECT, OWN_FORMS, LAYERS, DECOMPOSITIONS, DEFINITIONS, ERROR_FUNCTIONS],
     ..Pass::new("Lower TensorFlow's ops to LiteRT's builtins", legalize)
 };
 
@@ -115,7 +124,7 @@ fn legalize(module: &mut Module, _: &Config, session: &mut Session) -> Result<()
     counted_writes::mark(module);
     // The error functions wait until GELU has had its chance at them.
     let stages: [&[&'static [Rewrite]]; 3] = [
-        &[passes::PASS_THROUGH, fake_quant::LOWER, DIRECT, OWN_FORMS, LAYERS, DECOMPOSITIONS],
+        &[passes::PASS_THROUGH, fake_quant::LOWER, DIRECT, OWN_FORMS, LAYERS, DECOMPOSITIONS, DEFINITIONS],
         &[GELU_REWRITES],
         &[ERROR_FUNCTIONS],
     ];
@@ -172,7 +181,7 @@ static DECOMPOSITIONS: &[Rewrite] = lowerings![
     fill_like = elementwise::filled_like: [ZEROS_LIKE, ONES_LIKE],
     expand_matmul = products::matmul: [MAT_MUL, BATCH_MAT_MUL, BATCH_MAT_MUL_V2, BATCH_MAT_MUL_V3],
     lower_einsum = products::einsum: [EINSUM],
-    lower_fft = fourier::fft: [RFFT, RFFT_2D, IRFFT, IRFFT_2D, FFT, FFT_2D, IFFT, IFFT_2D],
+    lower_fft = fourier::fft: [RFFT, RFFT_2D, IRFFT, IRFFT_2D, FFT, FFT_2D, IFFT, IFFT_2D, RFFT_3D, IRFFT_3D, FFT_3D, IFFT_3D],
     slice_by_axes = movement::slice_by_axes: [SLICE, STRIDED_SLICE],
     pad_by_axes = movement::pad: [PAD, PAD_V2],
     reverse_by_axes = movement::reverse: [REVERSE_V2],
@@ -183,10 +192,54 @@ static DECOMPOSITIONS: &[Rewrite] = lowerings![
     lower_diagonal_part = movement::diagonal_part: [MATRIX_DIAG_PART_V3],
     lower_tensor_scatter = scatter::tensor_scatter: [TENSOR_SCATTER_UPDATE, TENSOR_SCATTER_ADD, TENSOR_SCATTER_SUB, TENSOR_SCATTER_MIN, TENSOR_SCATTER_MAX],
     lower_scatter = scatter::scatter_into_zeros: [SCATTER_ND],
+    densify_flattened = scatter::sparse_to_dense: [SPARSE_TO_DENSE],
     lower_approximate_top_k = selection::approximate_top_k: [APPROX_TOP_K],
     lower_suppression = selection::suppression: [NON_MAX_SUPPRESSION_V3, NON_MAX_SUPPRESSION_V4, NON_MAX_SUPPRESSION_V5],
     lower_running_product = counting::running_product: [CUMPROD],
+    lower_broadcast_axes = placing::broadcast_axes: [BROADCAST_GRADIENT_ARGS],
 ];
+
+/// The ops that have no meaning of their own: the evaluator computes them as they are lowered.
+static DEFINITIONS: &[Rewrite] = lowerings![
+    lower_filter_gradient = gradients::filter: [CONV_2D_BACKPROP_FILTER, CONV_3D_BACKPROP_FILTER_V2, DEPTHWISE_BACKPROP_FILTER],
+    lower_depthwise_gradient = gradients::depthwise_input: [DEPTHWISE_BACKPROP_INPUT],
+    lower_average_pool_gradient = gradients::average_pool: [AVG_POOL_GRAD, AVG_POOL_3D_GRAD],
+    lower_max_pool_gradient = gradients::max_pool: [MAX_POOL_GRAD, MAX_POOL_3D_GRAD],
+    lower_second_pool_gradient = gradients::max_pool_again: [MAX_POOL_GRAD_GRAD, MAX_POOL_3D_GRAD_GRAD],
+    lower_pool_with_argmax = gradients::max_pool_with_argmax: [MAX_POOL_WITH_ARGMAX],
+    lower_dilation = gradients::dilation: [DILATION_2D, DILATION_2D_BACKPROP_INPUT, DILATION_2D_BACKPROP_FILTER],
+    lower_resize_gradient = gradients::resize: [RESIZE_BILINEAR_GRAD, RESIZE_NEAREST_NEIGHBOR_GRAD],
+    lower_bicubic_gradient = gradients::bicubic_resize: [RESIZE_BICUBIC_GRAD],
+    lower_slice_gradient = placing::slice_gradient: [STRIDED_SLICE_GRAD],
+    lower_slice_update = placing::update_slice: [TENSOR_STRIDED_SLICE_UPDATE],
+    lower_mirror_gradient = placing::mirror_gradient: [MIRROR_PAD_GRAD],
+    lower_combined_suppression = selection::combined_suppression: [COMBINED_NON_MAX_SUPPRESSION],
+    lower_spectrogram = speech::spectrogram: [AUDIO_SPECTROGRAM],
+    lower_mfcc = speech::mfcc: [MFCC],
+    lower_inverse = linear_algebra::inverse: [MATRIX_INVERSE],
+    lower_determinant = linear_algebra::determinant: [MATRIX_DETERMINANT, LOG_MATRIX_DETERMINANT],
+    lower_cholesky = linear_algebra::cholesky: [CHOLESKY],
+    lower_solve = linear_algebra::solve: [MATRIX_SOLVE],
+    lower_triangular_solve = linear_algebra::triangular_solve: [MATRIX_TRIANGULAR_SOLVE],
+    lower_lu = linear_algebra::lu: [LU],
+    lower_qr = linear_algebra::qr: [QR],
+];
+
+/// For a module with ops that the evaluator computes as they are lowered: the passes that lower just those.
+pub fn for_evaluation(module: &Module) -> Pipeline {
+    static LOWER_DEFINITIONS: Pass = Pass::new("Lower the ops that have no meaning", |module, _, session| {
+        Driver::new(&[DEFINITIONS]).without_folding().run(module, session)
+    });
+    let is_defined = |op| DEFINITIONS.iter().any(|rewrite| rewrite.roots.contains(&module.def(op)));
+    if !module.all_ops().into_iter().any(is_defined) {
+        return Pipeline::default();
+    }
+    // Lowering needs ranks, which only inference without calls and lists finds.
+    let mut pipeline = passes::freezing();
+    pipeline.extend(passes::flattening().steps);
+    pipeline.add(&[&LOWER_DEFINITIONS]);
+    pipeline
+}
 
 static ERROR_FUNCTIONS: &[Rewrite] = lowerings![expand_error_function = elementwise::function: [ERF, ERFC]];
 

@@ -8,7 +8,11 @@ use litesmith_tfl::ops as tfl;
 
 use super::soft_suppression;
 use crate::toolkit::boxes::{exclusive_limit, set_apart};
+use crate::toolkit::detection::SuppressionByClass;
+use crate::toolkit::precision::in_float;
 use crate::toolkit::term::{Emitter, Size, Term};
+
+const NEEDS_FLOAT: &str = "8 bits would lose the overlaps of small boxes";
 
 pub(super) fn approximate_top_k<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     let ([input], count) = (e.operands()?, e.read(|op| op.int("k"))?);
@@ -38,7 +42,7 @@ pub(super) fn suppression<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
     require(operands[3].dtype == DType::F32, "LiteRT chooses only among float32 boxes")?;
     let may_decay = operands.get(SIGMA).is_some_and(|sigma| sigma.uniform() != Some(0.0));
     let mut results = match may_decay && !e.read(|op| is_as_in_version_1(op.module)) {
-        true => soft_suppression::in_float(e, || soft_suppression::choose(e))?,
+        true => in_float(e, NEEDS_FLOAT, || soft_suppression::choose(e))?,
         false => hard_suppression(e)?,
     };
     // Both pad their lists.
@@ -50,4 +54,21 @@ pub(super) fn suppression<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
         }
     }
     Ok(results)
+}
+
+pub(super) fn combined_suppression<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
+    let [boxes, scores, per_class, total, overlap_limit, least_score] = e.operands()?;
+    require(boxes.rank()? == 4, "its boxes do not have 4 axes")?;
+    let (max_per_class, mut max_per_image) = (Size::of(per_class), Size::of(total));
+    if e.read(|op| op.bool("pad_per_class"))? {
+        max_per_image = max_per_image.min(max_per_class * scores.dim(2)?);
+    }
+    let suppression =
+        SuppressionByClass { boxes, scores, max_per_class, max_per_image, overlap_limit, least_score };
+    in_float(e, NEEDS_FLOAT, || {
+        let found = suppression.apply()?;
+        let boxes =
+            if e.read(|op| op.bool("clip_boxes"))? { found.boxes.min(1.0).max(0.0) } else { found.boxes };
+        Ok(vec![boxes, found.scores, found.classes.cast(DType::F32), found.count])
+    })
 }

@@ -5,11 +5,10 @@
 
 use litesmith_ir::rewrite::{Match, OrMiss};
 use litesmith_ir::{Attrs, Type};
-use litesmith_quant::Precision;
 use litesmith_tensor::DType;
 use litesmith_tfl::ops as tfl;
 
-use crate::stablehlo::repeat;
+use crate::toolkit::loops::repeat;
 use crate::toolkit::term::{Emitter, Size, Term, sizes};
 
 /// The priority of a box that can no longer be chosen.
@@ -115,19 +114,4 @@ pub(super) fn choose<'e>(e: &'e Emitter<'e>) -> Match<Vec<Term<'e>>> {
 
     let without_spare = |list: Term<'e>| list.block(&[Size::Known(0)], &[Size::of(most)]);
     Ok(vec![without_spare(end.chosen_indices)?, without_spare(end.chosen_scores)?, end.chosen_count])
-}
-
-/// Runs `emit`, and keeps the ops that it makes from being quantized.
-pub(super) fn in_float<'e, T>(e: &'e Emitter<'e>, emit: impl FnOnce() -> Match<T>) -> Match<T> {
-    let first_new = e.with_ir(|ir| ir.op_capacity());
-    let emitted = emit()?;
-    e.with_ir(|ir| {
-        let Some(parent) = ir.parent(e.op) else { return };
-        for op in ir.walk(parent).into_iter().filter(|op| op.index() >= first_new) {
-            if ir.results(op).first().is_some_and(|&result| ir.constant(result).is_none()) {
-                Precision::Float.set_because(ir, op, "8 bits would lose the overlaps of small boxes");
-            }
-        }
-    });
-    Ok(emitted)
 }

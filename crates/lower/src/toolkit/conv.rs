@@ -65,7 +65,7 @@ pub fn conv<'e>(input: Term<'e>, filter: Term<'e>, layout: FilterLayout, window:
 }
 
 /// The bias of a layer that has none.
-pub(super) fn zeros<'e>(e: &'e Emitter<'e>, count: Size<'e>) -> Match<Term<'e>> {
+pub(crate) fn zeros<'e>(e: &'e Emitter<'e>, count: Size<'e>) -> Match<Term<'e>> {
     match count.known() {
         Some(count) => Ok(e.constant(Tensor::full(DType::F32, &[count as usize], 0.0))),
         None => e.number(DType::F32, 0.0).broadcast(&[count]),

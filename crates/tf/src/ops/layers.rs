@@ -1,21 +1,25 @@
 //! The layers of neural networks, and transforms of signals.
 
 use super::prelude::*;
+use super::training::batch_norm;
 
-const PADDING: AttrSpec = attr("padding", AttrKind::Enum(&["SAME", "VALID", "EXPLICIT"]));
-const STRIDES: AttrSpec = attr("strides", AttrKind::Ints);
-const EXPLICIT: AttrSpec = ints("explicit_paddings", &[]);
-const NHWC: AttrSpec = text("data_format", "NHWC");
-const NDHWC: AttrSpec = text("data_format", "NDHWC");
-const KSIZE: AttrSpec = attr("ksize", AttrKind::Ints);
-const PLANE: &[AttrSpec] =
+pub(super) const PADDING: AttrSpec = attr("padding", AttrKind::Enum(&["SAME", "VALID", "EXPLICIT"]));
+pub(super) const STRIDES: AttrSpec = attr("strides", AttrKind::Ints);
+pub(super) const EXPLICIT: AttrSpec = ints("explicit_paddings", &[]);
+pub(super) const NHWC: AttrSpec = text("data_format", "NHWC");
+pub(super) const NDHWC: AttrSpec = text("data_format", "NDHWC");
+pub(super) const KSIZE: AttrSpec = attr("ksize", AttrKind::Ints);
+pub(super) const PLANE: &[AttrSpec] =
     &[STRIDES, PADDING, EXPLICIT, NHWC, ints("dilations", &[1; 4]), unread("use_cudnn_on_gpu")];
-const VOLUME: &[AttrSpec] = &[STRIDES, PADDING, NDHWC, ints("dilations", &[1; 5])];
-const NORMALIZATION: &[AttrSpec] =
+pub(super) const VOLUME: &[AttrSpec] = &[STRIDES, PADDING, NDHWC, ints("dilations", &[1; 5])];
+pub(super) const NORMALIZATION: &[AttrSpec] =
     &[float("epsilon", 1e-4), float("exponential_avg_factor", 1.0), NHWC, flag("is_training", true)];
+pub(super) const POOLING_WITH_ARGMAX: &[AttrSpec] =
+    &[KSIZE, STRIDES, PADDING, NHWC, flag("include_batch_in_index", false)];
+pub(super) const DILATING: &[AttrSpec] = &[STRIDES, attr("rates", AttrKind::Ints), PADDING];
 const ADJOINTS: &[AttrSpec] =
     &[flag("adj_x", false), flag("adj_y", false), unread("grad_x"), unread("grad_y")];
-const RESIZING: &[AttrSpec] = &[flag("align_corners", false), flag("half_pixel_centers", false)];
+pub(super) const RESIZING: &[AttrSpec] = &[flag("align_corners", false), flag("half_pixel_centers", false)];
 const BITS: AttrSpec = int("num_bits", 8);
 const NARROW: AttrSpec = flag("narrow_range", false);
 const FAKE_GRID: &[AttrSpec] = &[BITS, NARROW];
@@ -47,6 +51,18 @@ rows! {
     AVG_POOL = tf!(AvgPool(value) -> output: T).attrs(&[KSIZE, STRIDES, PADDING, NHWC]).meaning(|op| is(pool(op, ReduceFn::Mean)?));
     MAX_POOL_3D = tf!(MaxPool3D(input) -> output: T).attrs(&[KSIZE, STRIDES, PADDING, NDHWC]).meaning(|op| is(pool(op, ReduceFn::Max)?));
     AVG_POOL_3D = tf!(AvgPool3D(input) -> output: T).attrs(&[KSIZE, STRIDES, PADDING, NDHWC]).meaning(|op| is(pool(op, ReduceFn::Mean)?));
+    MAX_POOL_WITH_ARGMAX = tf!(MaxPoolWithArgmax(input) -> output: T, argmax: Targmax | int64).attrs(POOLING_WITH_ARGMAX)
+        .flow(|analysis, op, inputs| {
+            let op = analysis.module.op(op);
+            let pooled = pool(op, ReduceFn::Max)?.infer(inputs)?.swap_remove(0);
+            Ok(vec![pooled.clone(), pooled.like(index_dtype(op, 1))])
+        });
+    DILATION_2D = tf!(Dilation2D(input, filter) -> output: T).attrs(DILATING).flow(|analysis, op, inputs| {
+        let ([batch, height, width, channels], filter) = ([0, 1, 2, 3].map(|axis| inputs[0].dim(axis)), &inputs[1]);
+        let window = dilating_window(analysis.module.op(op))?;
+        let positions = window.positions(&[height, width], &[filter.dim(0), filter.dim(1)])?;
+        Ok(vec![Fact::new(inputs[0].dtype, [batch, positions[0], positions[1], channels])])
+    });
     EXTRACT_IMAGE_PATCHES = tf!(ExtractImagePatches(images) -> patches: T)
         .attrs(&[attr("ksizes", AttrKind::Ints), STRIDES, attr("rates", AttrKind::Ints), PADDING])
         .meaning(|op| is(super::Patches::of(op)?));
@@ -67,19 +83,22 @@ rows! {
             -> y: T, batch_mean: T, batch_variance: T, reserve_space_1: T, reserve_space_2: T
     )
         .attrs(NORMALIZATION)
-        .meaning(batch_norm);
+        .meaning(batch_norm)
+        .formula(|f| expand(f, batch_norm::with_statistics));
     FUSED_BATCH_NORM_V2 = tf!(
         FusedBatchNormV2(x, scale, offset, mean, variance)
             -> y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U
     )
         .attrs(NORMALIZATION)
-        .meaning(batch_norm);
+        .meaning(batch_norm)
+        .formula(|f| expand(f, batch_norm::with_statistics));
     FUSED_BATCH_NORM_V3 = tf!(
         FusedBatchNormV3(x, scale, offset, mean, variance)
             -> y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U, reserve_space_3: U
     )
         .attrs(NORMALIZATION)
-        .meaning(batch_norm);
+        .meaning(batch_norm)
+        .formula(|f| expand(f, batch_norm::with_statistics));
     SOFTMAX = tf!(Softmax(logits) -> softmax: T).meaning(|_| is(Softmax { beta: 1.0, log: false })).twin("tfl.softmax");
     LOG_SOFTMAX = tf!(LogSoftmax(logits) -> logsoftmax: T).meaning(|_| is(Softmax { beta: 1.0, log: true }))
         .twin("tfl.log_softmax");
@@ -102,6 +121,10 @@ rows! {
     FFT_2D = fft!(FFT2D(input) -> Tcomplex | complex64, Forward, 2);
     IFFT = fft!(IFFT(input) -> Tcomplex | complex64, Inverse, 1);
     IFFT_2D = fft!(IFFT2D(input) -> Tcomplex | complex64, Inverse, 2);
+    RFFT_3D = fft!(RFFT3D(input, fft_length) -> Tcomplex | complex64, Real, 3);
+    IRFFT_3D = fft!(IRFFT3D(input, fft_length) -> Treal | float32, InverseReal, 3);
+    FFT_3D = fft!(FFT3D(input) -> Tcomplex | complex64, Forward, 3);
+    IFFT_3D = fft!(IFFT3D(input) -> Tcomplex | complex64, Inverse, 3);
 
     /// These never fold: on weights, they carry the trained range.
     FAKE_QUANT_WITH_MIN_MAX_ARGS = tf!(FakeQuantWithMinMaxArgs(inputs) -> outputs: float32)
@@ -159,6 +182,18 @@ pub fn window(op: OpRef) -> Result<Window> {
     Ok(Window { strides: spatial(op, &layout, "strides")?, dilations, input_dilations: Vec::new(), padding })
 }
 
+/// The window of a morphological dilation.
+pub fn dilating_window(op: OpRef) -> Result<Window> {
+    let layout = Layout::named("NHWC")?;
+    let (strides, dilations) = (spatial(op, &layout, "strides")?, spatial(op, &layout, "rates")?);
+    Ok(Window {
+        strides,
+        dilations,
+        input_dilations: Vec::new(),
+        padding: Padding::from_name(op.str("padding")?)?,
+    })
+}
+
 pub fn convolution(op: OpRef, filter: &str) -> Result<Conv> {
     Conv::new(op.str("data_format")?, filter, window(op)?)
 }
@@ -183,10 +218,7 @@ fn batch_product(op: OpRef) -> Meant {
 fn batch_norm(op: OpRef) -> Meant {
     let training = op.bool("is_training")?;
     let is_tracked = op.results().iter().skip(2).any(|&result| op.module.is_used(result));
-    ensure!(
-        !(training && is_tracked),
-        "it updates its statistics, as in training; export the model with `training=False`"
-    );
+    ensure!(!(training && is_tracked), "it updates its statistics, which `-tf-expand-formulas` spells out");
     is(BatchNorm {
         axis: channel_axis(op)?,
         epsilon: op.float("epsilon")?,

@@ -1,6 +1,7 @@
 //! Tensor lists, which `TensorArray` and recurrent layers are made of.
 
 use litesmith_ir::eval::control as plan;
+use litesmith_ir::{Attr, attrs};
 use litesmith_ops::control::Planned;
 
 use super::prelude::*;
@@ -34,7 +35,10 @@ rows! {
             Ok(items.try_fold(List::of(inputs)?, |list, (index, item)| list.with(index, item, true))?.into())
         }));
     TENSOR_LIST_GET_ITEM = tf!(TensorListGetItem(input_handle, index, element_shape) -> item: element_dtype).attrs(&[ELEMENT_DTYPE])
-        .control(|op, _| reading(op, |stacked, inputs| Gather { axis: Some(0), batch_dims: 0 }.eval(&[stacked, inputs[1].clone()])));
+        .control(|op, _| {
+            let dtype = result_dtype(op, 0)?;
+            compute(move |inputs| List::of(inputs)?.item(inputs[1].to_i64()?, dtype, &inputs[2]))
+        });
     TENSOR_LIST_GATHER = tf!(TensorListGather(input_handle, indices, element_shape) -> values: element_dtype).attrs(&[ELEMENT_DTYPE])
         .control(|op, _| reading(op, |stacked, inputs| Gather { axis: Some(0), batch_dims: 0 }.eval(&[stacked, inputs[1].clone()])));
     TENSOR_LIST_CONCAT_V2 = tf!(TensorListConcatV2(input_handle, element_shape, leading_dims) -> tensor: element_dtype, lengths: int64)
@@ -45,6 +49,12 @@ rows! {
         }));
     TENSOR_LIST_STACK = tf!(TensorListStack(input_handle, element_shape) -> tensor: element_dtype).attrs(&[int("num_elements", -1)])
         .control(|op, _| reading(op, |stacked, _| Ok(vec![stacked])));
+    TENSOR_LIST_SPLIT = tf!(TensorListSplit(tensor, element_shape, lengths) -> output_handle: variant)
+        .formula(|f| expand(f, split));
+    TENSOR_LIST_SCATTER_V2 = tf!(TensorListScatterV2(tensor, indices, element_shape, num_elements) -> output_handle: variant)
+        .formula(|f| expand(f, scatter));
+    TENSOR_LIST_SCATTER = tf!(TensorListScatter(tensor, indices, element_shape) -> output_handle: variant)
+        .formula(|f| expand(f, scatter));
 
     // TensorFlow 1's arrays, which become lists before anything computes with them.
     TENSOR_ARRAY_V3 = tf!(TensorArrayV3(size) -> handle: resource, flow: float32)
@@ -57,6 +67,29 @@ rows! {
     TENSOR_ARRAY_READ_V3 = tf!(TensorArrayReadV3(handle, index, flow_in) -> value: dtype).effect(Effect::Reads);
     TENSOR_ARRAY_GATHER_V3 = tf!(TensorArrayGatherV3(handle, indices, flow_in) -> value: dtype).effect(Effect::Reads);
     TENSOR_ARRAY_SIZE_V3 = tf!(TensorArraySizeV3(handle, flow_in) -> size: int32).effect(Effect::Reads);
+}
+
+/// An op that gives a list of items of `dtype`, as the op that is being expanded does.
+fn list_op<'g>(def: &'static OpDef, operands: &[Expr<'g>], dtype: DType) -> Expr<'g> {
+    let (g, attrs) = (operands[0].g, attrs!["element_dtype" => Attr::Type(dtype.into())]);
+    g.op_as(def, operands, attrs, g.read(|op| op.module.ty(op.results()[0])))
+}
+
+fn split<'g>(g: &'g Graph<'g>) -> Results<'g> {
+    let [rows, _, lengths] = g.operands()?;
+    let (ends, count) = (lengths.cast(DType::I32).running_sum(0), lengths.size());
+    let starts = ends - lengths.cast(DType::I32);
+    g.for_each(count, &[list_op(&TENSOR_LIST_RESERVE, &[g.int(-1), count], rows.dtype())], |index, lists| {
+        let item = rows.take(g.op(&super::RANGE, &[starts.take(index), ends.take(index), g.int(1)]));
+        Ok(vec![list_op(&TENSOR_LIST_SET_ITEM, &[lists[0], index, item], rows.dtype())])
+    })
+}
+
+fn scatter<'g>(g: &'g Graph<'g>) -> Results<'g> {
+    let [rows, indices, element_shape] = g.operands()?;
+    let count = g.all_operands().get(3).map_or_else(|| g.int(0), |count| count.max(0.0));
+    let blank = list_op(&TENSOR_LIST_RESERVE, &[element_shape, count], rows.dtype());
+    Ok(vec![list_op(&TENSOR_LIST_SCATTER_INTO_EXISTING_LIST, &[blank, rows, indices], rows.dtype())])
 }
 
 /// `None` for an item that was never set, which reads as zeros.
@@ -88,6 +121,13 @@ impl List {
         *self.0.get_mut(index as usize).ok_or_else(|| error!("the index {index} is outside the list"))? =
             Some(item);
         Ok(self)
+    }
+
+    fn item(self, index: i64, dtype: DType, element_shape: &Tensor) -> Result<Tensor> {
+        match self.0.get(index as usize).ok_or_else(|| error!("the index {index} is outside the list"))? {
+            Some(item) => Ok(item.clone()),
+            None => Ok(rows_of(&self.stacked(dtype, element_shape)?)?.swap_remove(index as usize)),
+        }
     }
 
     fn stacked(self, dtype: DType, element_shape: &Tensor) -> Result<Tensor> {

@@ -4,19 +4,26 @@ mod control;
 mod counting;
 mod crops;
 mod elementwise;
+mod expr;
 mod formulas;
 mod layers;
+mod linear_algebra;
 mod lists;
 mod loading;
 mod matrices;
 mod movement;
 mod patches;
 mod prelude;
+mod random;
 mod reduction;
 mod resampling;
+mod sparse;
+mod speech;
 mod state;
 mod tpu;
+mod training;
 mod vocabulary;
+mod warping;
 mod xla;
 mod xla_layers;
 
@@ -24,6 +31,7 @@ pub use control::*;
 pub use counting::*;
 pub use elementwise::*;
 pub use layers::*;
+pub use linear_algebra::*;
 pub use lists::*;
 use litesmith_ir::rewrite::Rewriter;
 use litesmith_ir::{Attr, Attrs, Dialect, Location, Module, Place, Type, TypeKind, attrs};
@@ -32,8 +40,10 @@ pub use movement::*;
 pub use patches::Patches;
 pub use reduction::*;
 pub use resampling::*;
+pub use speech::*;
 pub use state::*;
 pub use tpu::*;
+pub use training::*;
 pub use vocabulary::{ASSETS, Vocabulary};
 pub use xla::*;
 pub use xla_layers::*;
@@ -48,13 +58,26 @@ pub static DIALECT: Dialect = Dialect {
             elementwise::ROWS,
             formulas::ROWS,
             layers::ROWS,
+            linear_algebra::ROWS,
             lists::ROWS,
             loading::ROWS,
             movement::ROWS,
+            random::ROWS,
             reduction::ROWS,
             resampling::ROWS,
+            sparse::bins::ROWS,
+            sparse::coordinates::ROWS,
+            sparse::ragged::ROWS,
+            speech::ROWS,
             state::ROWS,
             tpu::ROWS,
+            training::activations::ROWS,
+            training::batch_norm::ROWS,
+            training::layers::ROWS,
+            training::optimizers::ROWS,
+            training::shapes::ROWS,
+            training::updates::ROWS,
+            warping::ROWS,
             xla::ROWS,
             xla_layers::ROWS,
         ],

@@ -3,7 +3,7 @@
 use super::matrices::{BandPart, MainDiagonal};
 use super::prelude::*;
 
-const MASKS: &[AttrSpec] = &[
+pub(super) const MASKS: &[AttrSpec] = &[
     int("begin_mask", 0),
     int("end_mask", 0),
     int("ellipsis_mask", 0),
@@ -67,6 +67,8 @@ rows! {
 
     SLICE = tf!(Slice(input, begin, size) -> output: T).meaning(|_| is(Slice)).twin("tfl.slice");
     STRIDED_SLICE = tf!(StridedSlice(input, begin, end, strides) -> output: T).attrs(MASKS).meaning(|op| is(StridedSlice::of(op)?));
+    TENSOR_STRIDED_SLICE_UPDATE = tf!(TensorStridedSliceUpdate(input, begin, end, strides, value) -> output: T).attrs(MASKS)
+        .flow(like::<0>);
     XLA_DYNAMIC_UPDATE_SLICE = tf!(XlaDynamicUpdateSlice(input, update, indices) -> output: T).meaning(|_| is(DynamicUpdateSlice))
         .twin("tfl.dynamic_update_slice");
     CONCAT_V2 = tf!(ConcatV2(values[], axis) -> output: T).meaning(|_| is(Concat { axis: None }));

@@ -2,12 +2,15 @@
 
 pub use litesmith_ir::def::traits::*;
 pub use litesmith_ir::def::{AttrKind, AttrSpec, Effect, Literal, attr, port, types};
+pub use litesmith_ir::rewrite::require;
+use litesmith_ir::{Analysis, Op};
 pub use litesmith_ir::{Fact, Meaning, OpDef, OpRef, Result, ensure, error, rows};
 pub use litesmith_ops::indexed::*;
 pub use litesmith_ops::movement::*;
 pub use litesmith_ops::*;
 pub use litesmith_tensor::{DType, Tensor};
 
+pub(super) use super::expr::{Expr, Graph, Results, expand};
 pub use super::{Output, Registered};
 
 /// An op as TensorFlow registers it: `Split(split_dim, value) -> output[num_split]: T`.
@@ -18,7 +21,7 @@ macro_rules! tf {
         OpDef::new(concat!("tf.", stringify!($name)))
             .takes(&[$(tf!(@port $input $([$($_list)?])?)),*])
             .gives(&[$($(tf!(@port $output $([$($count)?])?)),+)?])
-            .folds_to(&super::CONST)
+            .folds_to(&$crate::ops::CONST)
             .with(&Registered { function: tf!(@function $($function)?), outputs: &[$($(Output {
                 name: stringify!($output),
                 types: &[$(stringify!($ty)),+],
@@ -49,6 +52,20 @@ pub fn result_dtype(op: OpRef, index: usize) -> Result<DType> {
 /// The type of a result that holds sizes or positions: int32, unless the op is built with another.
 pub fn index_dtype(op: OpRef, index: usize) -> DType {
     result_dtype(op, index).unwrap_or(DType::I32)
+}
+
+/// The facts of a result that has the type and the shape of an operand.
+pub fn like<const OPERAND: usize>(_: &mut Analysis, _: Op, inputs: &[Fact]) -> Result<Vec<Fact>> {
+    Ok(vec![inputs[OPERAND].like(inputs[OPERAND].dtype)])
+}
+
+/// The facts of a result whose sizes are in the operand `SHAPE`, and whose type is that of the operand `DATA`.
+pub fn shaped_by<const SHAPE: usize, const DATA: usize>(
+    _: &mut Analysis,
+    _: Op,
+    inputs: &[Fact],
+) -> Result<Vec<Fact>> {
+    Fill.infer(&[inputs[SHAPE].clone(), Fact::new(inputs[DATA].dtype, [])])
 }
 
 pub const fn int(name: &'static str, default: i64) -> AttrSpec {

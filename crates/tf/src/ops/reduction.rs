@@ -1,5 +1,7 @@
 //! Reductions and searches.
 
+use litesmith_ir::{Analysis, Dim, Op};
+
 use super::prelude::*;
 
 macro_rules! reduction {
@@ -78,6 +80,23 @@ rows! {
     )
         .attrs(PADDED)
         .meaning(suppression);
+    COMBINED_NON_MAX_SUPPRESSION = tf!(
+        CombinedNonMaxSuppression(boxes, scores, max_output_size_per_class, max_total_size, iou_threshold, score_threshold)
+            -> nmsed_boxes: float32, nmsed_scores: float32, nmsed_classes: float32, valid_detections: int32
+    )
+        .attrs(&[flag("pad_per_class", false), flag("clip_boxes", true)])
+        .flow(detection_facts);
+}
+
+fn detection_facts(analysis: &mut Analysis, op: Op, inputs: &[Fact]) -> Result<Vec<Fact>> {
+    let (batch, classes) = (inputs[0].dim(0), inputs[1].dim(2));
+    let [per_class, mut count] = [2, 3].map(|index| inputs[index].int().map_or(Dim::Unknown, Dim::from_size));
+    if analysis.module.op(op).bool("pad_per_class")? {
+        count = count.map(|total| Some(total.min((per_class * classes).known()?)));
+    }
+    let list = Fact::new(DType::F32, [batch, count]);
+    let boxes = Fact::new(DType::F32, [batch, count, Dim::Known(4)]);
+    Ok(vec![boxes, list.clone(), list, Fact::new(DType::I32, [batch])])
 }
 
 /// More than any two boxes overlap.

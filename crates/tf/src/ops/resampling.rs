@@ -12,6 +12,9 @@ rows! {
     RESIZE_BICUBIC = tf!(ResizeBicubic(images, size) -> resized_images: float32)
         .attrs(&[CORNERS, flag("half_pixel_centers", false)])
         .meaning(|op| is(Resampling::of(op)?));
+    RESIZE_BICUBIC_GRAD = tf!(ResizeBicubicGrad(grads, original_image) -> output: T)
+        .attrs(&[CORNERS, flag("half_pixel_centers", false)])
+        .flow(like::<1>);
     RESIZE_AREA = tf!(ResizeArea(images, size) -> resized_images: float32).attrs(&[CORNERS]).meaning(|op| is(Resampling::of(op)?));
     SCALE_AND_TRANSLATE = tf!(ScaleAndTranslate(images, size, scale, translation) -> resized_images: float32)
         .attrs(&[text("kernel_type", "lanczos3"), flag("antialias", true)])
@@ -31,7 +34,7 @@ impl Resampling {
         if op.def() == &RESIZE_AREA {
             return Ok(Self::Area { aligns_corners: op.bool("align_corners")? });
         }
-        if op.def() == &RESIZE_BICUBIC {
+        if [&RESIZE_BICUBIC, &RESIZE_BICUBIC_GRAD].contains(&op.def()) {
             return Ok(Self::Bicubic {
                 aligns_corners: op.bool("align_corners")?,
                 by_centres: op.bool("half_pixel_centers")?,

@@ -7,7 +7,7 @@ use litesmith_ops::control::{self, Distribution, Planned};
 use super::prelude::*;
 
 const SHARED: [AttrSpec; 2] = [text("container", ""), text("shared_name", "")];
-const SEEDS: &[AttrSpec] = &[int("seed", 0), int("seed2", 0)];
+pub(super) const SEEDS: &[AttrSpec] = &[int("seed", 0), int("seed2", 0)];
 
 rows! {
     VAR_HANDLE_OP = tf!(VarHandleOp() -> resource: resource).attrs(&SHARED)

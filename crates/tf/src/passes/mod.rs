@@ -1,9 +1,11 @@
 //! The passes that stay within the tf dialect.
 
 mod assertions;
+mod broadcast_gradients;
 mod call_regions;
 mod freeze;
 mod global_tensors;
+mod grouped_gradients;
 mod lists;
 mod outline;
 mod references;
@@ -14,9 +16,11 @@ mod unfreeze;
 mod unroll;
 
 pub use assertions::CHECK_ASSERTIONS;
+pub use broadcast_gradients::SUM_BROADCAST_GRADIENTS;
 pub use call_regions::CALLS_TO_REGIONS;
 pub use freeze::{FREEZE_VARIABLES, FreezeVariables};
 pub use global_tensors::{FREEZE_GLOBAL_TENSORS, bind_global_tensors};
+pub use grouped_gradients::SPLIT_GROUPED_GRADIENTS;
 pub use lists::{ARRAYS_TO_LISTS, LOWER_LISTS, LowerLists};
 use litesmith_ir::passes::{INFER_SHAPES, INLINE, MERGE_SIGNATURES};
 use litesmith_ir::rewrite::{Driver, Rewrite, expand_formula};
@@ -62,5 +66,13 @@ pub fn freezing() -> Pipeline {
 
 /// The passes that leave only plain tensors, and only the loops that are worth keeping.
 pub fn flattening() -> Pipeline {
-    Pipeline::of(&[&lists::LOWER_LISTS, &INFER_SHAPES, &SIMPLIFY, &INFER_SHAPES, &unroll::UNROLL_LOOPS])
+    Pipeline::of(&[
+        &SUM_BROADCAST_GRADIENTS,
+        &SPLIT_GROUPED_GRADIENTS,
+        &lists::LOWER_LISTS,
+        &INFER_SHAPES,
+        &SIMPLIFY,
+        &INFER_SHAPES,
+        &unroll::UNROLL_LOOPS,
+    ])
 }

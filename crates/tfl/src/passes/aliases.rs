@@ -11,7 +11,7 @@ use super::support::*;
 pub static COPY_ALIASED_RESULTS: Pass = Pass {
     rewrites: &[
         rewrites![copy_aliased_result: [YIELD], copy_overwritten_view: [], widen_returned_constant: [DEQUANTIZE]],
-        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE]],
+        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE], read_for_each_operand: [READ_VARIABLE]],
     ],
     ..Pass::new(
         "Copy what a loop moves, what a branch gives twice, and what an op would overwrite too early",
@@ -74,6 +74,17 @@ fn copy_result_that_may_be_empty(ir: &mut Rewriter, op: Op) -> Match {
     let same_order = ir.make_i32s(&Vec::from_iter(0..ir.shape(result)?.len() as i64))?;
     let copy = ir.build_as(&TRANSPOSE, &[result, same_order], Attrs::new(), ty)?;
     ir.replace_uses_if(result, copy, |_, used| used.op == end);
+    Ok(())
+}
+
+/// XNNPACK gives a variable's memory to only one operand of an op that takes it twice, as `w * w` does, and crashes.
+fn read_for_each_operand(ir: &mut Rewriter, read: Op) -> Match {
+    let contents = ir.result(read);
+    let is_repeated = |used: &litesmith_ir::Use| ir.operands(used.op)[..used.index()].contains(&contents);
+    let repeated = ir.uses(contents).find(is_repeated).or_skip()?;
+    let again = ir.clone_op(read, Place::After(read), &mut ValueMap::default());
+    let contents = ir.result(again);
+    ir.set_operand(repeated.op, repeated.index(), contents);
     Ok(())
 }
 

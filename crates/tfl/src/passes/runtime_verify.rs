@@ -2,7 +2,7 @@
 
 use litesmith_ir::def::traits;
 use litesmith_ir::dialects::func;
-use litesmith_ir::{Config, Error, Module, OpRef, Pass, Result, Session, Type, verify};
+use litesmith_ir::{Config, Error, Module, OpRef, Pass, Result, Session, verify};
 
 use crate::builtin::Builtin;
 use crate::file::schema::type_code;
@@ -31,8 +31,7 @@ fn check(op: OpRef, session: &Session) -> Result<()> {
     }
     if Builtin::of(def).is_none() && def.dialect() != "tfl" && !ops::is_stored(def) {
         let error = op.error("has no LiteRT builtin");
-        let error = session.misses(op.id).iter().fold(error, |error, (_, reason)| error.note(reason));
-        return Err(if def.dialect() == "tf" { error.help(way_out(op)) } else { error });
+        return Err(session.misses(op.id).iter().fold(error, |error, (_, reason)| error.note(reason)));
     }
     let storable = || {
         let types = op.module.types(op.results()).into_iter().filter(|ty| ty.is_tensor());
@@ -42,23 +41,6 @@ fn check(op: OpRef, session: &Session) -> Result<()> {
         .and_then(|()| storable())
         .and_then(|()| super::kernel_faults::check_elements(op))
         .map_err(|error| op.blame(error))
-}
-
-fn way_out(op: OpRef) -> String {
-    let signature = op.module.function_of(op.id).map(|function| op.module.function_type(function).0);
-    let lacks_sizes = |types: &[Type]| types.iter().any(|ty| ty.static_shape().is_none());
-    if !op.def().has(traits::UNREGISTERED)
-        && lacks_sizes(&op.module.types(op.operands()))
-        && signature.is_some_and(lacks_sizes)
-    {
-        return "fix the sizes of the inputs with `--input-shape`, or keep it with `--allow-custom-ops`"
-            .into();
-    }
-    let keep = "keep it with `--allow-custom-ops`, for a kernel of your own";
-    match op.module.location(op.id).layer() {
-        Some(layer) => format!("cut the graph after it with `--inputs {}`, or {keep}", layer.escape_debug()),
-        None => keep.into(),
-    }
 }
 
 /// A call that is the whole of a region becomes that region's subgraph, and a custom op holds its own.

@@ -9,6 +9,7 @@ mod diagonals;
 mod fourier;
 mod indexing;
 mod joining;
+mod linalg;
 mod logic;
 mod math;
 mod normalization;

@@ -42,6 +42,7 @@ static FAMILIES: &[&[Row]] = &[
     fourier::ROWS,
     indexing::ROWS,
     joining::ROWS,
+    linalg::ROWS,
     logic::ROWS,
     math::ROWS,
     normalization::ROWS,

@@ -1,6 +1,7 @@
-//! Matrix products.
+//! Matrix products, and determinants.
 
 use litesmith_lower::toolkit::einsum::einsum;
+use litesmith_lower::toolkit::linalg::determinant;
 use litesmith_lower::toolkit::matmul::{linear, matmul};
 
 use super::prelude::*;
@@ -8,6 +9,7 @@ use super::prelude::*;
 pub static OPERATORS: &[Operator] = &[
     one("MatMul", |n| multiply(n.x()?, n.term(1)?)),
     one("Gemm", gemm),
+    one("Det", |n| Ok(determinant(n.x()?)?.cast(n.x()?.dtype))),
     one("Einsum", |n| {
         let equation = n.text("equation", "")?.replace(' ', "");
         Ok(einsum(&equation, &n.terms(0)?, n.x()?.dtype)?.cast(n.x()?.dtype))

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use litesmith_lower::toolkit::fourier::dense_transform;
+use litesmith_lower::toolkit::fourier::transform;
 use litesmith_lower::toolkit::slicing::{select, windows};
 
 use super::prelude::*;
@@ -21,7 +21,7 @@ pub static OPERATORS: &[Operator] = &[
         let mut amounts = vec![[0; 3]; x.rank()?];
         amounts[axis][1] = if gives_reals { len / 2 + 1 } else { len } - own;
         let signal = parts(x.pad(&amounts, n.e.number(x.dtype, 0.0))?)?;
-        let result = dense_transform(&signal, axis, len, is_inverse, is_halved)?;
+        let result = transform(&signal, axis, Size::Known(len), is_inverse, is_halved)?;
         joined(&result[..if gives_reals { 1 } else { 2 }])
     }),
     one("STFT", |n| {
@@ -41,7 +41,7 @@ pub static OPERATORS: &[Operator] = &[
             windows(part, 1, len, step, 1).map(|frames| window.map_or(frames, |window| frames * window))
         };
         let frames = parts(x)?.into_iter().map(framed).collect::<Match<Vec<_>>>()?;
-        joined(&dense_transform(&frames, 2, len, false, n.flag("onesided", true)?)?)
+        joined(&transform(&frames, 2, Size::Known(len), false, n.flag("onesided", true)?)?)
     }),
     one("HannWindow", |n| cosine_window(n, &[0.5, -0.5])),
     one("HammingWindow", |n| {

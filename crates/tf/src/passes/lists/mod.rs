@@ -3,6 +3,7 @@
 mod arrays;
 mod constants;
 mod shapes;
+mod uneven;
 
 pub use arrays::ARRAYS_TO_LISTS;
 use litesmith_ir::rewrite::{Match, Rewriter};
@@ -49,6 +50,10 @@ struct Family {
     writes: Vec<Op>,
     /// Whether items are read one by one, so that they need not all have one shape.
     is_indexed: bool,
+    /// The items that are read one by one.
+    reads: Vec<Value>,
+    /// Whether items are padded to the largest.
+    is_padded: bool,
 }
 
 fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Session) -> Result<()> {
@@ -56,25 +61,53 @@ fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Ses
         constants::unfold(module, op, session.registry).map_err(|error| module.op(op).blame(error))?;
     }
     let (may_stay, is_single_batch) = (config.lists_may_stay, config.assumes_single_batch);
-    for function in module.functions() {
-        let original =
-            may_stay.then(|| module.clone_op(function, Place::After(function), &mut Default::default()));
-        match (lower_lists(module, function, is_single_batch), original) {
-            (Ok(()), Some(original)) => module.erase(original),
-            (Err(_), Some(_)) => module.erase(function),
-            (outcome, None) => outcome?,
+    for mut function in module.functions() {
+        // Whether items differ in shape shows only once their list is a tensor, so that takes a fresh start.
+        while let made @ [_, ..] = &makers(module, function)[..] {
+            let original = module.clone_op(function, Place::After(function), &mut Default::default());
+            let Err(failure) = lower_lists(module, function, is_single_batch) else {
+                module.erase(original);
+                break;
+            };
+            let uneven = made.iter().position(|&maker| Some(maker) == failure.uneven_list);
+            if !may_stay && uneven.is_none() {
+                module.erase(original);
+                return Err(failure.error);
+            }
+            module.erase(std::mem::replace(&mut function, original));
+            let Some(position) = uneven.filter(|_| !may_stay) else { break };
+            let list = module.result(makers(module, function)[position]);
+            let family = families(module, function).into_iter().find(|family| family.values.contains(&list));
+            uneven::track_shapes(module, function, &family.unwrap_or_default()).map_err(|_| failure.error)?;
         }
     }
     Ok(())
 }
 
-fn lower_lists(module: &mut Module, function: Op, is_single_batch: bool) -> Result<()> {
+struct Failure {
+    error: Error,
+    /// The op that makes a list, if the cause is that its items may differ in shape.
+    uneven_list: Option<Op>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, uneven_list: None }
+    }
+}
+
+fn makers(module: &Module, function: Op) -> Vec<Op> {
+    module.walk(function).into_iter().filter(|&op| MAKERS.contains(&module.def(op))).collect()
+}
+
+fn lower_lists(module: &mut Module, function: Op, is_single_batch: bool) -> Result<(), Failure> {
     let mut lowered = Vec::new();
     for mut family in families(module, function) {
         // What is left is reported with all else that LiteRT lacks.
         let Some((element, members)) = element_type(module, &family).zip(members(module, &family)) else {
             continue;
         };
+        family.is_padded = members.iter().any(|&op| module.attrs(op).get(uneven::PADDED).is_some());
         family.values.iter().for_each(|&value| module.set_type(value, Type::unranked(element)));
         for op in members {
             let mut ir = ops::builder(module, Place::Before(op), module.location(op).clone());
@@ -90,7 +123,7 @@ fn lower_lists(module: &mut Module, function: Op, is_single_batch: bool) -> Resu
 
 fn families(module: &Module, function: Op) -> Vec<Family> {
     let all = module.walk(function);
-    let made = all.iter().filter(|&&op| MAKERS.contains(&module.def(op))).map(|&op| module.result(op));
+    let made = makers(module, function).into_iter().map(|op| module.result(op));
     let links = all.iter().flat_map(|&op| flows(module, op));
     let links = links.filter(|&(value, _)| module.ty(value).is_dialect("tf_type.variant"));
     connected(made.collect(), links)
@@ -186,7 +219,9 @@ fn lower(ir: &mut Rewriter, op: Op, family: &mut Family) -> Match {
         }
         _ if READERS.contains(&def) => {
             family.is_indexed = true;
-            ir.build(&GATHER, &operands[..2], attrs!["validate_indices" => true])?
+            let read = ir.build(&GATHER, &operands[..2], attrs!["validate_indices" => true])?;
+            family.reads.extend((def == &TENSOR_LIST_GET_ITEM).then_some(read));
+            read
         }
         _ if def == &TENSOR_LIST_RESIZE => {
             let (long_enough, start, step) =

@@ -5,8 +5,10 @@ use litesmith_ir::{Attrs, Dim, Dims, Fact, Facts, Module, Op, Place, Result, Typ
 use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
 
-use super::{Family, size_along, zeros};
+use super::{Failure, Family, size_along, zeros};
 use crate::ops::{self, *};
+
+const UNEVEN: &str = "its items may differ in shape";
 
 /// Goes in the order of the program, as the items of one list may come from those before it.
 pub(super) fn fill_blanks(
@@ -14,7 +16,7 @@ pub(super) fn fill_blanks(
     function: Op,
     families: &[Family],
     is_single_batch: bool,
-) -> Result<()> {
+) -> Result<(), Failure> {
     let blanks = families.iter().flat_map(|family| family.blanks.iter().map(move |&blank| (blank, family)));
     for (blank, _) in blanks.clone() {
         // As late as can be, more values are there to take sizes from.
@@ -31,9 +33,11 @@ pub(super) fn fill_blanks(
         let facts = Facts::of(module, function);
         let mut ir = ops::builder(module, Place::Before(blank), module.location(blank).clone());
         fill(&mut ir, blank, family, &facts, is_single_batch).map_err(|miss| {
+            let reason = miss.0.unwrap_or_default();
+            let error = module.op(blank).error(format!("cannot become a tensor: {reason}"));
             let error =
-                module.op(blank).error(format!("cannot become a tensor: {}", miss.0.unwrap_or_default()));
-            error.help("give the TensorArray an `element_shape`")
+                error.help("give the TensorArray an `element_shape`, with `None` for the sizes that vary");
+            Failure { error, uneven_list: (reason == UNEVEN).then_some(blank) }
         })?;
     }
     Ok(())
@@ -49,7 +53,7 @@ fn fill(ir: &mut Rewriter, blank: Op, family: &Family, facts: &Facts, is_single_
     let mut sizes =
         vec![if ir.is(blank, &EMPTY_TENSOR_LIST) { ir.make_scalar(DType::I32, 0.0)? } else { count }];
     let mut is_complete = true;
-    for dim in dims {
+    for &dim in &dims {
         sizes.push(match (dim.known(), holder_of(ir, blank, dim, facts)) {
             (Some(size), _) => ir.make_scalar(DType::I32, size as f64)?,
             (None, Some((value, axis))) => size_along(ir, value, axis)?,
@@ -61,9 +65,15 @@ fn fill(ir: &mut Rewriter, blank: Op, family: &Family, facts: &Facts, is_single_
         });
     }
     if !is_complete {
-        require(!family.is_indexed, "its items may differ in shape")?;
-        family.writes.iter().try_for_each(|&write| widen_before(ir, write, sizes.len()))?;
+        require(family.is_padded || !family.is_indexed, UNEVEN)?;
+        family.writes.iter().try_for_each(|&write| widen_before(ir, write, sizes.len(), family.is_padded))?;
         ir.place = Place::Before(blank);
+    }
+    // Cutting an item to its own shape would hide the sizes that all items share.
+    let cuts = family.reads.iter().filter(|_| family.is_padded).filter_map(|&read| ir.only_user(read));
+    for item in cuts.map(|cut| ir.result(cut)).collect::<Vec<_>>() {
+        let ty = Fact::new(DType::F32, dims.iter().copied()).to_type(ir.ty(item).element());
+        ir.set_type(item, ty);
     }
     let shape = ir.build(&PACK, &sizes, Attrs::new())?;
     let list = zeros(ir, ir.dtype(ir.result(blank))?, shape)?;
@@ -84,7 +94,7 @@ fn item_dims(ir: &Rewriter, declared: Value, family: &Family, facts: &Facts) -> 
     let items: Vec<Fact> = family.writes.iter().filter_map(item).collect();
     let written =
         items.iter().cloned().reduce(|a, b| a.either(&b)).unwrap_or_else(|| Fact::unranked(DType::F32));
-    require(items.iter().all(|item| item.clone().unify(&items[0]).is_some()), "its items differ in shape")?;
+    require(family.is_padded || items.iter().all(|item| item.clone().unify(&items[0]).is_some()), UNEVEN)?;
     stated
         .unify(&written)
         .or_miss("its items do not have the declared shape")?
@@ -109,7 +119,8 @@ fn holder_of(module: &Module, op: Op, dim: Dim, facts: &Facts) -> Option<(Value,
 }
 
 /// Pads the list's items, which start out empty, to the size of those that are written.
-fn widen_before(ir: &mut Rewriter, write: Op, rank: usize) -> Match {
+/// If it `is_padded`, those that are written may be the smaller ones, and are padded instead.
+fn widen_before(ir: &mut Rewriter, write: Op, rank: usize, is_padded: bool) -> Match {
     ir.place = Place::Before(write);
     let (list, items) = (ir.operand(write, 0), items_of(ir, write));
     let (wanted, own) = (ir.build(&SHAPE, &[items], Attrs::new())?, ir.build(&SHAPE, &[list], Attrs::new())?);
@@ -117,11 +128,19 @@ fn widen_before(ir: &mut Rewriter, write: Op, rank: usize) -> Match {
         ir.make_i32s(&vec![0; rank])?,
         ir.make_i32s(&(0..rank as i64).map(|axis| axis.min(1)).collect::<Vec<_>>())?,
     );
-    let missing = ir.build(&SUB, &[wanted, own], Attrs::new())?;
-    let missing = ir.build(&MUL, &[missing, but_first], Attrs::new())?;
-    let paddings = ir.build(&PACK, &[none, missing], attrs!["axis" => 1i64])?;
-    let ty = Type::unranked(ir.ty(list).element());
-    let widened = ir.build_as(&PAD, &[list, paddings], Attrs::new(), ty)?;
-    ir.set_operand(write, 0, widened);
-    Ok(())
+    let mut widen = |value: Value, from: Value, to: Value| {
+        let missing = ir.build(&SUB, &[to, from], Attrs::new())?;
+        let mut missing = ir.build(&MUL, &[missing, but_first], Attrs::new())?;
+        if is_padded {
+            missing = ir.build(&MAXIMUM, &[missing, none], Attrs::new())?;
+        }
+        let paddings = ir.build(&PACK, &[none, missing], attrs!["axis" => 1i64])?;
+        let ty = Type::unranked(ir.ty(value).element());
+        let widened = ir.build_as(&PAD, &[value, paddings], Attrs::new(), ty)?;
+        let position = ir.operands(write).iter().position(|&operand| operand == value).or_skip()?;
+        ir.set_operand(write, position, widened);
+        Match::Ok(())
+    };
+    widen(list, own, wanted)?;
+    if is_padded { widen(items, wanted, own) } else { Ok(()) }
 }
