@@ -225,6 +225,11 @@ def test_custom_op_gets_room_in_the_resolver(litesmith, tmp_path):
     ("flags", "words"),
     [
         ("-o m.tflite --target micro --quantize dynamic-int8", "its modes are int8, int16x8"),
+        ("-o m.tflite --target ethos-u --quantize int8x4", "no kernels"),
+        ("-o m.tflite --max-arena 64k", "`--max-arena` needs `--target micro`"),
+        ("-o m.tflite --target ethos-u --no-memory-plan", "`--no-memory-plan` needs `--target micro`"),
+        ("-o m.tflite --target micro --max-arena 65,536", "such as 65536, 64k or 64KiB"),
+        ("-o m.tflite --target micro --max-arena 0", "above 0"),
         ("-o m.tflite --target gpu --quantize int16x8", "no kernels"),
         ("-o m.tflite --target micro --runtime-version 2.14", "has no releases"),
         ("-o m.tflite --runtime-version two", "such as 2.14"),

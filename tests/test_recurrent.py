@@ -7,6 +7,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from device_runtimes import OLD_RELEASE, is_installed, run_all
 from quantized_models import Case, decibels, tensor_types
 from saved_models import attempt, convert, noise, ops_of, save
+from test_device_ops import fit_of
+from test_devices import decibels_on_micro
 from tfl_programs import Program, run_in_litert
 
 L = keras.layers
@@ -128,6 +130,23 @@ def test_on_microcontrollers(litesmith, request, name):
     assert decibels(case.expected, answers) > 29
     step = np.diff(np.unique(answers)).min()
     assert np.abs(evaluated(litesmith, model, case.unseen) - answers).max() < 1.5 * step
+
+
+@needs("micro")
+@pytest.mark.parametrize("kind", ["last state", "last of a sequence", "given state"])
+def test_a_loop_on_a_microcontroller_carries_integers_and_no_list(litesmith, tmp_path, kind):
+    keras.utils.set_random_seed(0)
+    steps, samples = keras.Input((12, 8)), noise(40, 1, 12, 8)
+    state = L.Dense(24, activation="tanh")(steps[:, 0]) if kind == "given state" else None
+    last = L.GRU(24, return_sequences=kind == "last of a sequence")(steps, initial_state=state)
+    model = keras.Model(steps, last[:, -1] if kind == "last of a sequence" else last)
+    case = Case(tmp_path, model, samples[:32], samples[32:], owner=model)
+    converted = quantized(litesmith, case, "--target", "micro", "--io-type", "int8")
+    ops, fit = ops_of(litesmith, converted), fit_of(litesmith, converted, "--target", "micro")
+    assert "float32" not in tensor_types(converted) and "dynamic_update_slice" not in ops and ops["less"] == 1
+    assert fit["multiply_accumulates"] == 12 * 72 * (8 + 24) + (8 * 24 if kind == "given state" else 0)
+    assert decibels_on_micro(litesmith, case, converted) > 29
+    assert run_all("micro", [(converted, [], 1, fit["arena_bytes"] * 95 // 100)]) == [None]
 
 
 @needs("old")

@@ -94,6 +94,20 @@ class Misfit(Record):
     runs_on_cpu: bool
 
 
+class LiveTensor(Record):
+    name: str | None
+    shape: list[int] | None
+    offset: int
+    bytes: int
+
+
+class Peak(Record):
+    layer: str | None
+    op: str | None
+    bytes: int
+    tensors: list[LiveTensor]
+
+
 class Fit(Record):
     target: str | None
     runtime_version: str | None
@@ -101,6 +115,8 @@ class Fit(Record):
     fits: bool
     misfits: list[Misfit]
     arena_bytes: int | None
+    peak: Peak | None
+    multiply_accumulates: int | None
 
 
 class _Printed(Record):

@@ -109,6 +109,12 @@ pub struct ConvertFlags {
     emit: Option<Emit>,
     #[command(flatten)]
     shaping: Shaping,
+    /// With --target micro: split layers until the model fits this much RAM, as in 65536, 64k or 64KiB
+    #[arg(long, value_name = "BYTES", value_parser = crate::byte_size::parse)]
+    max_arena: Option<u64>,
+    /// With --target micro: let the runtime place the tensors, so that no op works in place
+    #[arg(long)]
+    no_memory_plan: bool,
     /// Write these labels, one a line, and --mean and --std into the model as LiteRT's metadata
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
@@ -137,6 +143,8 @@ impl ConvertFlags {
         options.emit = self.emit.or_else(|| output.and_then(Emit::of_output));
         options.quantize = self.quantize.into();
         options.allow_custom_ops = self.allow_custom_ops;
+        options.max_arena = self.max_arena;
+        options.no_memory_plan = self.no_memory_plan;
         options.labels = self.labels;
         options.verify = self.verify;
         options.report = self.report;

@@ -1,5 +1,6 @@
 //! The commands and their flags, for the binary and for the Python package. Internal to litesmith: no stable API.
 
+mod byte_size;
 mod compare;
 mod convert;
 mod flags;

@@ -57,7 +57,7 @@ impl From<Samples> for Calibration {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Quantization")]
 pub struct Quantize {
-    /// fp16, weight-int8, dynamic-int8, dynamic-int4, int8 or int16x8; for XLA, weight-int8, int8 or bf16
+    /// fp16, weight-int8, dynamic-int8, dynamic-int4, int8, int8x4 or int16x8; for XLA, weight-int8, int8 or bf16
     #[arg(long, value_name = "MODE")]
     quantize: Option<Mode>,
     #[command(flatten)]

@@ -46,7 +46,7 @@ impl CArray<'_> {
             "/* A model for LiteRT for Microcontrollers, written by litesmith. It compiles as C11 and as C++. */"
         )?;
         writeln!(out, "#ifndef {prefix}_MODEL_INCLUDED\n#define {prefix}_MODEL_INCLUDED\n")?;
-        if let Some(bytes) = crate::arena_bytes(self.module) {
+        if let Some(bytes) = crate::Arena::of(self.module).map(|arena| arena.bytes()) {
             writeln!(out, "/* An estimate, for the reference kernels. Optimized ones may need more. */")?;
             writeln!(out, "#define {prefix}_ARENA_BYTES {bytes}")?;
         }

@@ -5,6 +5,7 @@ use litesmith_tfl::WriteOptions;
 use litesmith_tfl::builtin::{Builtin, FIRST_RELEASE, Release};
 use litesmith_tfl::ops::INTEGER_LSTM_RELEASE;
 
+use crate::memory;
 use crate::support::{self, ethos, gpu, micro};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +46,13 @@ pub fn parse_release(text: &str) -> Result<Release, String> {
     }
 }
 
-/// The options with which a file of `module` declares the oldest release that [`Runtime`] finds it to run on.
+/// The options with which a file of `module` declares the oldest release that [`Runtime`] finds it to run on,
+/// and holds the plan of its memory that the module asks for.
 pub fn write_options(module: &Module) -> WriteOptions {
     // As in `Runtime::check`, the rules rely on the op being well formed.
     let ops = operators(module).into_iter().map(|op| module.op(op)).filter(|&op| verify::row(op).is_ok());
     let oldest_release = ops.filter_map(support::kernel_release).max().unwrap_or(FIRST_RELEASE);
-    WriteOptions { oldest_release, ..WriteOptions::default() }
+    WriteOptions { oldest_release, arena_offsets: memory::planned_offsets(module), ..WriteOptions::default() }
 }
 
 impl Runtime {

@@ -8,6 +8,7 @@ mod file_id;
 mod frontends;
 mod inputs;
 mod inspect;
+mod memory;
 mod names;
 #[doc(hidden)]
 pub mod opt;
@@ -33,8 +34,8 @@ pub use compare::{ClassAccuracy, CompareOptions, Comparison, LayerHarm, OutputEr
 pub use convert::{Conversion, OutputCheck, Remark, Severity, calibrate, convert, pipeline};
 pub use error::{Error, Result};
 pub use inspect::{
-    Fit, InspectOptions, Inspection, Metadata, Misfit, SignatureInfo, TensorInfo, TensorMetadata, inspect,
-    inspect_with,
+    Fit, InspectOptions, Inspection, LiveTensor, Metadata, Misfit, Peak, SignatureInfo, TensorInfo,
+    TensorMetadata, inspect, inspect_with,
 };
 #[doc(hidden)]
 pub use options::{Arrays, ArraysWriter};

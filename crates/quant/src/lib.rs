@@ -29,7 +29,7 @@ pub use integer::{
     ADAPT_TRAINED_PARAMS, AVOID_INEXACT_KERNELS, AvoidInexactKernels, CAST_TO_INTEGERS, DEFAULT_QUANT,
     DefaultQuant, IMPORT_STATS, ImportStats, MODIFY_IO_NODES, Marks, ModifyIo, POST_QUANTIZE,
     PREPARE_QUANTIZE, PostQuantize, PrepareQuantize, QUANTIZE_OPS, QUANTIZE_VARIABLES, QuantizeOps,
-    QuantizeVariables, REMOVE_QDQ, mark_lstm_loops,
+    QuantizeVariables, REMOVE_QDQ, WeightBits, mark_lstm_loops, narrowable_weights,
 };
 use litesmith_ir::Dialect;
 pub use params::Range;

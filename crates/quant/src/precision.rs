@@ -10,6 +10,7 @@ use crate::xla::call;
 
 const PRECISION: &str = "litesmith.precision";
 const SCALES: &str = "litesmith.scales";
+pub(crate) const WEIGHT_BITS: &str = "litesmith.weight_bits";
 const WIDENED: &str = "litesmith.widened";
 const REASON: &str = litesmith_tfl::FLOAT_REASON;
 
@@ -120,7 +121,7 @@ impl Scales {
 
 /// Gives `to` the precision of `from`, with its reason.
 pub fn inherit(module: &mut Module, from: Op, to: Op) {
-    for name in [PRECISION, REASON, SCALES, WIDENED] {
+    for name in [PRECISION, REASON, SCALES, WEIGHT_BITS, WIDENED] {
         module.attrs(from).get(name).cloned().into_iter().for_each(|attr| module.set_attr(to, name, attr));
     }
 }

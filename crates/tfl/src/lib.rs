@@ -11,9 +11,9 @@ mod syntax;
 mod version_1;
 
 pub use file::{
-    Content, DETECTOR_OUTPUTS, Description, INITIAL_SHAPE, IS_VARIABLE, METADATA, RAW_IMAGES_RECORD,
-    ReadOptions, TensorDescription, UPDATE_METADATA, WriteOptions, flexbuffer_options, is_tflite, read,
-    takes_pixels, write,
+    ArenaOffsets, Content, DETECTOR_OUTPUTS, Description, INITIAL_SHAPE, IS_VARIABLE, METADATA, PART_SUFFIX,
+    RAW_IMAGES_RECORD, ReadOptions, TensorDescription, TensorLayout, UPDATE_METADATA, WriteOptions,
+    flexbuffer_options, is_tflite, read, read_with_layout, takes_pixels, write,
 };
 use litesmith_ir::Dialect;
 pub use version_1::{is_as_in_version_1, rebuild_as_in_version_1};

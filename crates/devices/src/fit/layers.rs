@@ -1,6 +1,6 @@
 //! Convolutions, pools and matrix products in forms that more runtimes take.
 
-use litesmith_ir::def::types::{QI8, class_of};
+use litesmith_ir::def::types::{QI4, QI8, class_of};
 
 use super::axes::dense_rows;
 use super::build::*;
@@ -155,7 +155,7 @@ fn dense_as_convolution(ir: &mut Rewriter, op: Op) -> Match {
     let ([input, weights, bias], [rows, depth, outputs]) = (ir.inputs(op)?, dense_rows(ir, op)?);
     let ty = ir.ty(weights);
     expect(
-        class_of(ty) == QI8
+        [QI8, QI4].contains(&class_of(ty))
             && ty.quantization().is_some_and(|params| params.scales.len() == outputs as usize),
     )?;
     expect(ir.op(op).str("weights_format")? == "DEFAULT")?;

@@ -130,7 +130,7 @@ fn compare_watched(
     let comparison = between(&original, &converted, signature, &samples, None)?;
     if let Some(mut page) = page {
         let verdict: Vec<String> = comparison.outputs.iter().map(|output| output.verdict.clone()).collect();
-        page.write(model, &converted, &comparison, &verdict, &[])?;
+        page.write(model, &converted, &comparison, &verdict, &[], None)?;
         page.commit()?;
     }
     Ok(comparison)
@@ -151,6 +151,7 @@ impl<'a> Page<'a> {
         comparison: &Comparison,
         verdict: &[String],
         remarks: &[String],
+        memory_chart: Option<&str>,
     ) -> litesmith_ir::Result<()> {
         let html = report::page(
             &model.file_name().unwrap_or_default().to_string_lossy(),
@@ -158,6 +159,7 @@ impl<'a> Page<'a> {
             comparison,
             verdict,
             remarks,
+            memory_chart,
         )?;
         self.0.file().write_all(html.as_bytes()).map_err(|cause| failure(&self.1, cause))
     }

@@ -19,6 +19,7 @@ pub(super) fn page(
     comparison: &Comparison,
     verdict: &[String],
     remarks: &[String],
+    memory_chart: Option<&str>,
 ) -> Result<String> {
     let noise = |layer: &LayerHarm| 10f64.powf(-layer.snr_db / 10.0);
     let total: f64 = comparison.layers.iter().map(noise).sum();
@@ -36,7 +37,7 @@ pub(super) fn page(
         .map(|&(bytes, op)| context! { bytes, share => 100.0 * bytes as f64 / sizes[0].0 as f64, ..row(op) });
     let floats = left_in_float(module).into_iter().flat_map(|group| group.ops).map(row);
     let values = context! {
-        title, verdict, remarks,
+        title, verdict, remarks, memory_chart,
         picture => Picture::new(&comparison.graph),
         outputs => comparison.outputs,
         classes => comparison.classes,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use litesmith_ir::{Module, Result};
+use litesmith_ir::{Error, Module, Result};
 use litesmith_tfl::ops::UNIDIRECTIONAL_SEQUENCE_LSTM;
 use litesmith_tfl::passes::{FUSE_LSTM, OUTPUT_RANGE};
 
@@ -27,7 +27,10 @@ pub(super) fn compile(model: &Path, module: &mut Module, plan: &Plan) -> Result<
     };
     if let Some(plan) = keeping_loops(module, plan) {
         *module = read(model, &plan)?;
-        return compile(model, module, &plan);
+        return match context.memory.filter(|memory| memory.is_refused) {
+            Some(fused) => fit_with_loops(model, module, &plan, (error, fused.arena_bytes())),
+            None => compile(model, module, &plan),
+        };
     }
     if !context.findings.is_some_and(|findings| findings.is_ruined) {
         let converts = |plan: &Plan| {
@@ -42,6 +45,20 @@ pub(super) fn compile(model: &Path, module: &mut Module, plan: &Plan) -> Result<
         outcome.map(|()| context.findings.and_then(|findings| findings.worst_db()))
     };
     Err(error.help(way_out::find(plan, worst_db)?))
+}
+
+/// A loop needs more records than a fused LSTM, but keeps no output for each step. If neither fits the arena, the
+/// refusal is that of the smaller.
+fn fit_with_loops(model: &Path, module: &mut Module, plan: &Plan, fused: (Error, u64)) -> Result<Context> {
+    let (outcome, context) = run(model, module, plan)?;
+    let (refusal, least_bytes) = fused;
+    let needs_less = context.memory.as_ref().is_some_and(|memory| memory.arena_bytes() < least_bytes);
+    if !needs_less {
+        return Err(refusal);
+    }
+    outcome?;
+    io_types::check(&plan.options.quantize, module).map_err(|_| refusal)?;
+    Ok(context)
 }
 
 /// The context comes back even where a pass fails, as it says whether the model was ruined.

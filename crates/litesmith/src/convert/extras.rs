@@ -12,7 +12,7 @@ use crate::output::{Output, check_distinct, failure};
 use crate::plan::Plan;
 use crate::quantize::Context;
 use crate::recipe::Recipe;
-use crate::source;
+use crate::{memory, source};
 
 pub(super) struct Extras<'a> {
     report: Option<Page<'a>>,
@@ -53,7 +53,10 @@ impl<'a> Extras<'a> {
                 .map_err(|cause| failure(path, cause))?;
         }
         let Some(page) = &mut self.report else { return Ok(()) };
-        let (original, converted) = matched(model, written, plan)?;
+        // A split model gives the same bits, but would list each tile as a layer of its own.
+        let unsplit = context.memory.as_mut().and_then(|memory| memory.unsplit.take());
+        let (original, converted) = matched(model, unsplit.map_or_else(|| source::read(written), Ok)?, plan)?;
+        let memory_chart = context.memory.as_ref().map(memory::chart).transpose()?;
         let samples = &options.quantize.calibration;
         let has_samples =
             |signature: &Signature| samples.samples_for(signature).is_ok_and(|found| found.is_some());
@@ -68,6 +71,7 @@ impl<'a> Extras<'a> {
             &compare::between(&original, &converted, signature, samples, plan.labels.as_deref())?,
             verdict,
             &remarks,
+            memory_chart.as_deref(),
         )
     }
 
@@ -77,10 +81,9 @@ impl<'a> Extras<'a> {
     }
 }
 
-/// The source and the model at `written`, ready to take the same samples.
-fn matched(model: &Path, written: &Path, plan: &Plan) -> Result<(Module, Module)> {
+/// The source and its conversion, ready to take the same samples.
+fn matched(model: &Path, mut converted: Module, plan: &Plan) -> Result<(Module, Module)> {
     let mut original = source::runnable(source::read_selected(model, &plan.options.selection)?)?;
-    let mut converted = source::read(written)?;
     source::finish(&mut original, || Ok(plan.options.input_shapes.clone()))?;
     source::match_ends(&mut original, &mut converted)?;
     Ok((original, converted))
@@ -100,7 +103,7 @@ pub(super) fn accuracy_by_class(model: &Path, written: &Path, plan: &Plan) -> Re
         let Some(index) = Signature::all(&source::read(written)?).iter().position(has_classes) else {
             return Ok(Vec::new());
         };
-        let (original, converted) = matched(model, written, plan)?;
+        let (original, converted) = matched(model, source::read(written)?, plan)?;
         let signature = Signature::all(&converted).swap_remove(index);
         compare::by_class(&original, &converted, signature, samples, plan.labels.as_deref())
     };

@@ -92,6 +92,11 @@ fn convert_to_file(
             extras::accuracy_by_class(model, file.temporary_path(), plan)?,
         );
     }
+    if let Some(memory) =
+        context.memory.as_ref().filter(|_| !verdict.is_empty() || plan.options.max_arena.is_some())
+    {
+        verdict.extend(memory.lines());
+    }
     extras.write(model, [file.temporary_path(), output], plan, &verdict, &mut context)?;
     if plan.emit == Emit::CArray {
         file = c_array::embed(&module, &file, output)?;

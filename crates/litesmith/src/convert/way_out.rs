@@ -7,8 +7,15 @@ use crate::plan::Plan;
 use crate::quantize::GOOD_DB;
 
 /// From the smallest and fastest model to the most exact.
-const MODES: [Mode; 6] =
-    [Mode::DynamicInt4, Mode::Int8, Mode::Int16x8, Mode::DynamicInt8, Mode::WeightInt8, Mode::Fp16];
+const MODES: [Mode; 7] = [
+    Mode::Int8x4,
+    Mode::DynamicInt4,
+    Mode::Int8,
+    Mode::Int16x8,
+    Mode::DynamicInt8,
+    Mode::WeightInt8,
+    Mode::Fp16,
+];
 
 /// Settings that differ from the user's, and the flags that say so.
 #[derive(Clone)]

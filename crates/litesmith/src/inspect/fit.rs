@@ -3,13 +3,14 @@
 use std::fmt;
 use std::path::Path;
 
-use litesmith_devices::{self as devices, Device, FIT_TO_TARGET, Runtime};
+use litesmith_devices::{self as devices, Arena, Device, FIT_TO_TARGET, Runtime};
 use litesmith_ir::{Module, Result, Session, error};
 use litesmith_tensor::Blob;
 use serde::Serialize;
 
+use super::memory::{self, Peak};
+use crate::InspectOptions;
 use crate::registry::REGISTRY;
-use crate::{InspectOptions, source};
 
 /// How a file fares on a runtime.
 #[derive(Clone, Debug, Serialize)]
@@ -24,6 +25,10 @@ pub struct Fit {
     pub misfits: Vec<Misfit>,
     /// For a file that runs on `micro` and has no custom ops: an estimate of the memory that the interpreter needs.
     pub arena_bytes: Option<u64>,
+    /// For such a file: where that arena is fullest.
+    pub peak: Option<Peak>,
+    /// For such a file: those of its layers, in one call.
+    pub multiply_accumulates: Option<u64>,
     #[serde(skip)]
     text: String,
 }
@@ -44,20 +49,23 @@ pub struct Misfit {
 
 impl Fit {
     pub(crate) fn of(model: &Path, runtime: Runtime, options: &InspectOptions) -> Result<Self> {
-        if !Blob::map(model).is_ok_and(|bytes| litesmith_tfl::is_tflite(&bytes)) {
+        let Some(bytes) = Blob::map(model).ok().filter(|bytes| litesmith_tfl::is_tflite(bytes)) else {
             return Err(error!(
                 "`{}` is not a .tflite file, so it runs on no target as it is",
                 model.display()
             )
             .help("`convert --target` checks a model as it converts it"));
-        }
-        let mut module = source::read(model)?;
+        };
+        let (mut module, layout) = litesmith_tfl::read_with_layout(bytes, &Default::default())?;
         runtime.device.into_iter().for_each(|device| devices::assume_stored_sizes(&mut module, device));
         let mut misfits = devices::misfits(&module, runtime);
         point_to_convert(&mut misfits, &module, runtime, options)?;
         let runs = misfits.iter().all(|misfit| misfit.runs_on_cpu);
-        let arena_bytes =
-            (runs && runtime.device == Some(Device::Micro)).then(|| devices::arena_bytes(&module)).flatten();
+        let runs_on_micro = runs && runtime.device == Some(Device::Micro);
+        let arena = runs_on_micro.then(|| Arena::of_file(&module, &layout)).flatten();
+        let arena_bytes = arena.as_ref().map(Arena::bytes);
+        let multiply_accumulates = runs_on_micro.then(|| devices::multiply_accumulates(&module)).flatten();
+        let (peak, peak_lines) = arena.map(|arena| memory::describe(&module, &arena)).unzip();
 
         let summary = devices::Misfit::summary(&misfits, &module, runtime);
         let mut lines: Vec<_> = summary.iter().map(ToString::to_string).collect();
@@ -68,7 +76,9 @@ impl Fit {
             }
             (false, _) => format!("it does not run on {}", runtime.describe()),
         });
+        lines.extend(multiply_accumulates.map(|count| format!("a call takes {count} multiply-accumulates")));
         lines.extend(arena_bytes.map(|bytes| format!("it needs an arena of about {bytes} bytes")));
+        lines.extend(peak_lines.into_iter().flatten());
         let public = |misfit: devices::Misfit| Misfit {
             layer: misfit.op.and_then(|op| module.location(op).layer()),
             op: misfit.op.map(|op| module.def(op).name.into()),
@@ -83,6 +93,8 @@ impl Fit {
             fits: misfits.is_empty(),
             misfits: misfits.into_iter().map(public).collect(),
             arena_bytes,
+            peak,
+            multiply_accumulates,
             text: lines.join("\n"),
         })
     }

@@ -1,6 +1,7 @@
 //! `inspect`: what a model takes, gives and holds.
 
 mod fit;
+mod memory;
 mod metadata;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ pub use fit::{Fit, Misfit};
 use indicatif::DecimalBytes;
 use litesmith_ir::def::traits;
 use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
+pub use memory::{LiveTensor, Peak};
 pub use metadata::{Metadata, TensorMetadata};
 use serde::Serialize;
 

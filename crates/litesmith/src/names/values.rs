@@ -6,7 +6,7 @@ use litesmith_devices::{Device, parse_release};
 use litesmith_ir::OpDef;
 use litesmith_lower::interface::PixelScale;
 use litesmith_lower::stablehlo::NanHandling;
-use litesmith_quant::{CustomOps, Marks, Range};
+use litesmith_quant::{CustomOps, Marks, Range, WeightBits};
 use litesmith_tensor::DType;
 use litesmith_tfl::builtin::Release;
 use os_str_bytes::{OsStrBytes, OsStringBytes};
@@ -43,7 +43,7 @@ macro_rules! by_display {
     )*};
 }
 
-by_display!(u32, i64, usize, f32, f64, String, Mode, InputShape; ";");
+by_display!(u32, u64, i64, usize, f32, f64, String, Mode, InputShape; ";");
 
 /// For choices. A case is printed as the first of its words.
 macro_rules! by_words {
@@ -63,6 +63,7 @@ macro_rules! by_words {
 by_words!(bool { "true" => true, "false" => false, "1" => true, "0" => false });
 by_words!(Device { "micro" => Self::Micro, "ethos-u" => Self::EthosU, "gpu" => Self::Gpu });
 by_words!(NanHandling { "exact" => Self::Exact, "kernel" => Self::Kernel, "drop" => Self::Drop });
+by_words!(WeightBits { "8" => Self::Eight, "4" => Self::Four });
 by_words!(Marks { "None" => Self::Partial, "Static" => Self::Complete, "Strict" => Self::Complete });
 by_words!(DType { "int8" => Self::I8, "float16" => Self::F16, "bfloat16" => Self::BF16 });
 

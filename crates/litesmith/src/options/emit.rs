@@ -59,7 +59,9 @@ impl Emit {
     pub(crate) fn modes(self) -> &'static [Mode] {
         use Mode::*;
         match self {
-            Self::Tflite | Self::CArray => &[Fp16, WeightInt8, DynamicInt8, DynamicInt4, Int8, Int16x8],
+            Self::Tflite | Self::CArray => {
+                &[Fp16, WeightInt8, DynamicInt8, DynamicInt4, Int8, Int16x8, Int8x4]
+            }
             Self::Mlir | Self::Bytecode => &[WeightInt8, Int8, Bf16],
             Self::SavedModel => &[Fp16, WeightInt8, Int8, Bf16],
         }

@@ -38,6 +38,10 @@ pub struct ConvertOptions {
     pub quantize: Quantize,
     /// The device to fit the model to. An op that still cannot run there is an error.
     pub target: Option<Target>,
+    /// For [`Target::Micro`]: the bytes of RAM that the interpreter may take. Layers are split as far as that needs.
+    pub max_arena: Option<u64>,
+    /// For [`Target::Micro`]: whether the runtime places the tensors itself, so that no op works in place.
+    pub no_memory_plan: bool,
     /// The oldest release of the runtime that has to run the model.
     pub runtime_version: Option<RuntimeVersion>,
     /// Whether a TensorFlow op without a builtin is kept, for a kernel that the user supplies.

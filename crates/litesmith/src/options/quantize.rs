@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use litesmith_lower::interface::PixelScale;
-use litesmith_quant::Precision;
+use litesmith_quant::{Precision, WeightBits};
 use litesmith_tensor::DType;
 use os_str_bytes::OsStrBytesExt;
 
@@ -24,6 +24,8 @@ named! {
         DynamicInt4 = "dynamic-int4",
         /// 8-bit weights and activations. Needs samples.
         Int8 = "int8",
+        /// As `Int8`, with 4-bit weights for large convolutions and dense layers.
+        Int8x4 = "int8x4",
         /// 8-bit weights and 16-bit activations. Needs samples.
         Int16x8 = "int16x8",
         /// Constants and arithmetic in bfloat16, for XLA. LiteRT has no kernels for it.
@@ -48,10 +50,15 @@ impl Mode {
         self.precision().bits()
     }
 
+    /// Those of the layers with 8-bit activations.
+    pub(crate) fn weight_bits(self) -> WeightBits {
+        if self == Self::Int8x4 { WeightBits::Four } else { WeightBits::Eight }
+    }
+
     /// That of the layers which nothing else decides about.
     pub(crate) fn precision(self) -> Precision {
         match self {
-            Self::Int8 => Precision::Int8,
+            Self::Int8 | Self::Int8x4 => Precision::Int8,
             Self::Int16x8 => Precision::Int16,
             Self::DynamicInt8 | Self::DynamicInt4 => Precision::Dynamic,
             Self::WeightInt8 => Precision::WeightsOnly,

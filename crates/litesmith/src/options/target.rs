@@ -24,7 +24,8 @@ impl Target {
     /// The modes that it has kernels for.
     pub(crate) fn modes(self) -> &'static [Mode] {
         match self {
-            Self::Micro | Self::EthosU => &[Mode::Int8, Mode::Int16x8],
+            Self::Micro => &[Mode::Int8, Mode::Int16x8, Mode::Int8x4],
+            Self::EthosU => &[Mode::Int8, Mode::Int16x8],
             Self::Gpu => &[Mode::Fp16, Mode::DynamicInt8, Mode::Int8],
         }
     }

@@ -1,6 +1,6 @@
 //! The passes that end in a `.tflite` file, in order.
 
-use litesmith_devices::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Runtime};
+use litesmith_devices::{CHECK_TARGET, CheckTarget, FIT_TO_TARGET, FIX_BATCH, Runtime, TRIM_LOOPS};
 use litesmith_ir::passes::{CSE, KEEP_DEFAULT_SIGNATURE, MERGE_SIGNATURES};
 use litesmith_ir::{Attr, Module, Result, Signature, Step, ensure, error};
 use litesmith_lower::empties::GUARD_EMPTY_TENSORS;
@@ -14,6 +14,7 @@ use litesmith_tfl::passes::{self as tfl, FUSE_LSTM, REQUANTIZE_THROUGH_FLOAT, Re
 
 use super::lowering;
 use crate::frontends::FRONTENDS;
+use crate::memory::{PLAN_MEMORY, PlanMemory};
 use crate::options::{Mode, Target};
 use crate::plan::{Plan, Quantization};
 use crate::quantize::{CALIBRATE, FUSE_INTEGER_LSTM, Pipeline, REPORT_FLOAT};
@@ -52,7 +53,7 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     let calibration = quantizing.steps.iter().position(|step| step.is(&CALIBRATE));
     // The other modes do better on a loop's plain layers, and accelerators get the steps written out.
     let has_integer_lstm =
-        quantization.mode == Some(Mode::Int8) && plan.runtime.unwrap_or_default().has_integer_lstm();
+        quantization.activation_bits() == Some(8) && plan.runtime.unwrap_or_default().has_integer_lstm();
     if let Some(position) = calibration.filter(|_| has_integer_lstm) {
         quantizing.steps.insert(position + 1, FUSE_INTEGER_LSTM.with(quantization.recipe.clone()));
     }
@@ -65,6 +66,7 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     }
     pipeline.extend(fitted(quantizing, plan).steps);
 
+    pipeline.extend(plan.target.is_some_and(Target::is_microcontroller).then(|| TRIM_LOOPS.step()));
     // It trades memory for time, which does not suit a small device.
     let speeding_up = tfl::SpeedUpLoops { unrolls: adds_ops };
     pipeline.extend(plan.runtime.is_none().then(|| tfl::SPEED_UP_LOOPS.with(speeding_up)));
@@ -76,6 +78,9 @@ pub(super) fn build(source: &Module, plan: &Plan, set_shapes: Option<Step>) -> R
     pipeline.extend(tfl::preparation_for_writing().steps);
     pipeline
         .extend(plan.runtime.map(|runtime| CHECK_TARGET.with(CheckTarget { runtime, allows_custom_ops })));
+    let memory =
+        PlanMemory { max_arena: plan.options.max_arena, leaves_placement: plan.options.no_memory_plan };
+    pipeline.extend((plan.target == Some(Target::Micro)).then(|| PLAN_MEMORY.with(memory)));
     Ok(pipeline)
 }
 
@@ -154,7 +159,7 @@ fn widening(source: &Module, plan: &Plan, quantization: &Quantization) -> Option
 fn portable_requantization(plan: &Plan, quantization: &Quantization) -> Option<Step> {
     let only_in_loops = match (plan.options.runtime_version, plan.target, quantization.mode) {
         (Some(_), _, _) => false,
-        (None, None, Some(Mode::Int8)) if !quantization.strict => true,
+        (None, None, Some(Mode::Int8 | Mode::Int8x4)) if !quantization.strict => true,
         _ => return None,
     };
     Some(REQUANTIZE_THROUGH_FLOAT.with(RequantizeThroughFloat { only_in_loops }))

@@ -102,6 +102,13 @@ impl Plan {
     }
 
     fn check_target(&self) -> Result<()> {
+        let micro_flags = [
+            ("--max-arena", self.options.max_arena.is_some()),
+            ("--no-memory-plan", self.options.no_memory_plan),
+        ];
+        for (flag, is_given) in micro_flags {
+            ensure!(!is_given || self.target == Some(Target::Micro), "`{flag}` needs `--target micro`");
+        }
         match (self.target, self.emit, self.quantization.mode) {
             (Some(Target::EthosU), Emit::CArray, _) => {
                 Err(error!("the Ethos-U runs what Vela makes of a .tflite file, not a C array of it")

@@ -132,7 +132,7 @@ impl Quantization {
     fn check_io_type(&self, io: IoType) -> Result<()> {
         match (io, self.mode) {
             (IoType::Float32, _) | (_, None) | (IoType::Int16, Some(Mode::Int16x8)) => Ok(()),
-            (IoType::Int8 | IoType::Uint8, Some(Mode::Int8)) => Ok(()),
+            (IoType::Int8 | IoType::Uint8, Some(Mode::Int8 | Mode::Int8x4)) => Ok(()),
             (io, Some(mode)) => Err(error!(
                 "`--quantize {mode}` has no {io} activations to give inputs and outputs"
             )

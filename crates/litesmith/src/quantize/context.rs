@@ -5,6 +5,7 @@ use litesmith_quant::{self as quant, Provenance, Statistics};
 
 use super::findings::Findings;
 use super::references::{Reference, SetAside};
+use crate::memory;
 use crate::recipe::Recipe;
 
 pub(crate) type Step = litesmith_ir::Step<Context>;
@@ -21,6 +22,8 @@ pub(crate) struct Context {
     pub(super) set_aside: Option<SetAside>,
     /// `None` unless the model is being quantized.
     pub findings: Option<Findings>,
+    /// `None` unless the model is for a microcontroller.
+    pub memory: Option<memory::Outcome>,
 }
 
 impl Context {
@@ -33,6 +36,7 @@ impl Context {
             checked: Vec::new(),
             set_aside: None,
             findings: None,
+            memory: None,
         }
     }
 
@@ -51,6 +55,12 @@ impl Context {
 impl Holds<quant::Context> for Context {
     fn part(&mut self) -> &mut quant::Context {
         &mut self.quant
+    }
+}
+
+impl Holds<Option<memory::Outcome>> for Context {
+    fn part(&mut self) -> &mut Option<memory::Outcome> {
+        &mut self.memory
     }
 }
 

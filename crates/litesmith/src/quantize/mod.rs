@@ -21,8 +21,12 @@ pub(crate) use vet::VET_REPAIRS;
 
 use stage::Stage;
 
+use crate::memory::PLAN_MEMORY;
+
 /// Hands each search the steps after it, which it then tries and runs itself.
-pub(crate) fn nest(flat: Pipeline) -> Pipeline {
+pub(crate) fn nest(mut flat: Pipeline) -> Pipeline {
+    // It changes no result and has a search of its own, so it runs only on the model that is kept.
+    let planning = flat.steps.pop_if(|step| step.is(&PLAN_MEMORY));
     let mut steps = Vec::new();
     for step in flat.steps.into_iter().rev() {
         let mut following = || Stage { steps: std::mem::take(&mut steps) };
@@ -33,5 +37,6 @@ pub(crate) fn nest(flat: Pipeline) -> Pipeline {
         };
         steps.insert(0, step);
     }
+    steps.extend(planning);
     Pipeline { steps }
 }

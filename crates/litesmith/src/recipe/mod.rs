@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use litesmith_ir::{Module, Op, Result, bail, ensure, error};
 use litesmith_quant::tf::node_and_function;
-use litesmith_quant::{FloatRepair, Precision, Scales, computes_in_float};
+use litesmith_quant::{FloatRepair, Precision, Scales, WeightBits, computes_in_float, narrowable_weights};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -48,8 +48,9 @@ pub(crate) struct Rule {
 }
 
 /// Each precision under the name of its mode.
-const MODES: [(&str, Precision); 6] = [
+const MODES: [(&str, Precision); 7] = [
     ("int8", Precision::Int8),
+    ("int8x4", Precision::Int8),
     ("int16x8", Precision::Int16),
     ("dynamic-int8", Precision::Dynamic),
     ("dynamic-int4", Precision::Dynamic),
@@ -137,7 +138,9 @@ impl Recipe {
 
     /// Whether a layer is to have integer activations.
     pub(crate) fn needs_samples(&self) -> bool {
-        self.layers.iter().any(|rule| matches!(plain(&rule.mode).as_deref(), Some("int8" | "int16x8")))
+        self.layers
+            .iter()
+            .any(|rule| matches!(plain(&rule.mode).as_deref(), Some("int8" | "int8x4" | "int16x8")))
     }
 }
 
@@ -233,6 +236,9 @@ impl Rule {
             })?;
             precision.set_because(module, op, "a rule of the recipe asks for that");
             if mode == "dynamic-int4" { Scales::Blocks } else { Scales::Channels }.set(module, op);
+            if narrowable_weights(module, op).is_some() {
+                if mode == "int8x4" { WeightBits::Four } else { WeightBits::Eight }.set(module, op);
+            }
         }
         match plain(&self.granularity).as_deref() {
             None => {}

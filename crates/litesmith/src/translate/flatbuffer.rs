@@ -47,7 +47,7 @@ fn export(job: &Job) -> Result<()> {
         buffer_offsets: job.flags.has("use-buffer-offset"),
         ..litesmith_devices::write_options(&module)
     };
-    job.write(&|mut output| litesmith_tfl::write(&module, options, &mut output))
+    job.write(&|mut output| litesmith_tfl::write(&module, options.clone(), &mut output))
 }
 
 fn import(job: &Job) -> Result<()> {

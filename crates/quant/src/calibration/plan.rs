@@ -67,6 +67,11 @@ fn run(module: &mut Module, config: &Config<PlanPrecision>, context: &mut Contex
         let is_integer = |precision: Option<Precision>| precision.and_then(Precision::bits).is_some();
         let mut isolated = regions(module, &ops, is_integer);
         isolated.retain(|region| !region.iter().any(|&op| gains(module, op)));
+        // A microcontroller's loop gives integers, which such ops may as well move as they are.
+        let moves_loop_results = |region: &[Op]| {
+            region.iter().all(|&op| moves(module, op)) && region.iter().any(|&op| follows_loop(module, op))
+        };
+        isolated.retain(|region| !(config.for_micro && moves_loop_results(region)));
         spare_buffers(module, &mut isolated)?;
         isolated.into_iter().flatten().for_each(|op| {
             Wide::Float.set(
@@ -194,7 +199,7 @@ fn spare_buffers(module: &Module, isolated: &mut Vec<Vec<Op>>) -> Result<()> {
             variable.writes.iter().filter_map(|&write| module.defining_op(module.operand(write, 1)));
         let writers: Vec<Op> = writers.collect();
         isolated.retain(|region| {
-            let only_moves = region.iter().all(|&op| module.def(op).quant == QuantRule::SameScale);
+            let only_moves = region.iter().all(|&op| moves(module, op));
             let mut others = readers.iter().filter(|reader| !region.contains(reader)).peekable();
             let feeds_integers =
                 others.peek().is_some() && others.all(|&op| wants_integers(module, op) && !all.contains(&op));
@@ -202,6 +207,22 @@ fn spare_buffers(module: &Module, isolated: &mut Vec<Vec<Op>>) -> Result<()> {
         });
     }
     Ok(())
+}
+
+fn moves(module: &Module, op: Op) -> bool {
+    module.def(op).quant == QuantRule::SameScale
+}
+
+/// Whether the op reads the result of a loop that has integer layers.
+fn follows_loop(module: &Module, op: Op) -> bool {
+    let loops = module
+        .operands(op)
+        .iter()
+        .filter_map(|&value| module.defining_op(value))
+        .filter(|&own| module.is(own, &WHILE));
+    loops
+        .flat_map(|own| module.walk(own))
+        .any(|inner| is_layer(module, inner) && wants_integers(module, inner))
 }
 
 /// Whether integers at this op save a conversion next to a layer, or make a table smaller.

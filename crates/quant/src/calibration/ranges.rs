@@ -3,9 +3,9 @@
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::def::traits::TERMINATOR;
 use litesmith_ir::rewrite::Rewriter;
-use litesmith_ir::{Config, Module, Op, Pass, Result, Signature, Use, Value};
+use litesmith_ir::{Config, Module, Op, Origin, Pass, Result, Signature, Use, Value};
 use litesmith_kernels::statistics::bin_bounds;
-use litesmith_tfl::ops::{GELU, HARD_SWISH, LOGISTIC, QUANTIZE, RELU, RELU6, TANH};
+use litesmith_tfl::ops::{GELU, HARD_SWISH, LOGISTIC, QUANTIZE, RELU, RELU6, TANH, WHILE};
 use rustc_hash::FxHashSet;
 
 use super::observe::activations;
@@ -96,12 +96,21 @@ impl NarrowEnds {
             let inputs = module.arguments(body).iter().filter(|&&input| module.users(input).any(is_wide));
             ends.inputs.extend(inputs.filter(|_| config.narrow_inputs));
             let Some(end) = module.terminator(body).filter(|_| config.narrow_outputs) else { continue };
-            let outputs =
-                module.operands(end).iter().filter(|&&value| module.defining_op(value).is_some_and(is_wide));
+            let outputs = module.operands(end).iter().filter(|&&value| {
+                module.defining_op(value).is_some_and(is_wide) || is_wide_loop_state(module, value)
+            });
             ends.outputs.extend(outputs.map(|&value| (end, value)));
         }
         ends
     }
+}
+
+/// Whether `value` is the last state of a loop whose gates have 16 bits.
+fn is_wide_loop_state(module: &Module, value: Value) -> bool {
+    let Origin::Result(op, index) = module.origin(value) else { return false };
+    let body = module.entry(op, 1).filter(|_| module.is(op, &WHILE));
+    let last = body.and_then(|body| module.defining_op(*module.yielded(body).get(index)?));
+    last.and_then(|own| bits_of(module, own)) == Some(16)
 }
 
 /// The integers that an op takes one of its operands in.

@@ -6,6 +6,7 @@ use litesmith_tensor::{Granularity, Quantization, Tensor};
 use litesmith_tfl::ops::PRELU;
 use rustc_hash::FxHashMap;
 
+use super::narrow_weights::{self, WeightBits};
 use super::prepare::Settings;
 use super::sums::{self, LARGEST_SUM};
 use crate::constants;
@@ -34,6 +35,8 @@ pub(super) fn mark_constants(module: &mut Module, settings: Settings) -> Result<
                 continue;
             }
             let params = match format.narrow {
+                true if format.bits < 8 => constants::fit(&data, format, granularity)
+                    .and_then(|params| narrow_weights::clip(&data, params)),
                 true => constants::fit(&data, format, granularity),
                 false => {
                     constants::range(&data).map(|(range, _)| format.params(range.or_least(range.magnitude())))
@@ -53,7 +56,9 @@ fn format_for(module: &Module, op: Op, index: usize, settings: Settings) -> Opti
         let granularity = axis
             .filter(|_| settings.per_channel && Scales::of(module, op) != Some(Scales::Tensor))
             .map_or(Granularity::Tensor, Granularity::Axis);
-        Some((Format::weights(8, activations.signed), granularity))
+        let takes_narrow = activations.signed && activations.bits == 8;
+        let bits = if takes_narrow { settings.weight_bits.of(module, op) } else { WeightBits::Eight };
+        Some((Format::weights(bits as u32, activations.signed), granularity))
     };
     match module.def(op).quant {
         _ if module.def(op).has(traits::TERMINATOR) => Some((activations, Granularity::Tensor)),

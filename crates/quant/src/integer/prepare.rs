@@ -6,7 +6,7 @@ use litesmith_ir::{Config, Module, Op, Pass, Place, Result, Session, ensure};
 use litesmith_tensor::{DType, Quantization};
 use litesmith_tfl::ops::{DEQUANTIZE, PSEUDO_CONST, QUANTIZE};
 
-use super::{layers, propagate, recurrent, stats};
+use super::{WeightBits, layers, propagate, recurrent, stats};
 use crate::pairs::{self, is_float};
 use crate::params::{Format, Range, with_sign};
 use crate::precision::wants_integers;
@@ -22,6 +22,8 @@ pub struct PrepareQuantize {
     /// Gives layers with 16-bit activations 64-bit sums, which cannot overflow.
     pub wide_bias: bool,
     pub per_tensor: bool,
+    /// Of the layers for which nothing else was chosen.
+    pub weight_bits: WeightBits,
     /// Rounds scales to float32 before zero points are found.
     pub float_scales: bool,
     pub marks: Marks,
@@ -37,6 +39,7 @@ impl Default for PrepareQuantize {
             bits: 8,
             wide_bias: false,
             per_tensor: false,
+            weight_bits: WeightBits::Eight,
             float_scales: false,
             marks: Marks::default(),
             byte_input_functions: Vec::new(),
@@ -58,6 +61,7 @@ pub enum Marks {
 pub(super) struct Settings {
     pub activations: Format,
     pub per_channel: bool,
+    pub weight_bits: WeightBits,
     pub wide_bias: bool,
     pub float_scales: bool,
     /// Whether constants and fixed ranges get scales that the model does not give them.
@@ -67,7 +71,14 @@ pub(super) struct Settings {
 impl Settings {
     pub fn new(bits: u32, signed: bool) -> Self {
         let activations = Format::activations(bits, signed);
-        Self { activations, per_channel: signed, wide_bias: false, float_scales: false, infers_ranges: true }
+        Self {
+            activations,
+            per_channel: signed,
+            weight_bits: WeightBits::Eight,
+            wide_bias: false,
+            float_scales: false,
+            infers_ranges: true,
+        }
     }
 
     fn of(config: &PrepareQuantize) -> Result<Self> {
@@ -75,6 +86,7 @@ impl Settings {
         ensure!(bits == 8 || bits == 16 && signed, "activations have 8 bits, or 16 with `quantize-signed`");
         Ok(Self {
             per_channel: signed && !config.per_tensor,
+            weight_bits: config.weight_bits,
             wide_bias: config.wide_bias,
             float_scales: config.float_scales,
             infers_ranges: config.marks == Marks::Partial,

@@ -18,6 +18,8 @@ pub static QUANTIZE_VARIABLES: Pass<QuantizeVariables> =
 pub struct QuantizeVariables {
     /// Also where that costs accuracy, and the states of loops too.
     pub integers_only: bool,
+    /// The states of loops, even where floats are allowed.
+    pub loop_states: bool,
 }
 
 /// Where floats are allowed, a variable may have steps this many times those of the ops around it.
@@ -39,7 +41,7 @@ fn run(module: &mut Module, config: &Config<QuantizeVariables>, _: &mut Session)
         }
     }
     for op in module.all_ops() {
-        if config.integers_only && module.is(op, &WHILE) {
+        if (config.integers_only || config.loop_states) && module.is(op, &WHILE) {
             (0..module.operands(op).len())
                 .for_each(|index| _ = carry_rounded(&mut Rewriter::before(module, op), op, index));
         }

@@ -18,6 +18,17 @@ pub struct Kernel {
     pub demands: &'static [Demand],
 }
 
+/// What each op of a kind takes from a microcontroller's arena, on a 64-bit build with the reference kernels.
+#[derive(Clone, Copy)]
+pub struct Records {
+    /// The bytes of its parsed options.
+    pub options: u64,
+    /// The bytes of its kernel's own data.
+    pub data: u64,
+    /// Whether the kernel, as it prepares, unpacks the record of each tensor but its bias twice.
+    pub reads_twice: bool,
+}
+
 #[derive(Clone, Copy)]
 pub struct Devices {
     /// The operand whose element type chooses the kernel.
@@ -25,9 +36,10 @@ pub struct Devices {
     pub micro: Option<Kernel>,
     /// What follows `Add` in the method of `MicroMutableOpResolver`.
     pub resolver: &'static str,
-    /// The bytes of a microcontroller's arena that the kernel needs while it runs.
-    pub scratch_bytes: fn(OpRef) -> u64,
-    /// Those that it keeps from one call to the next, besides its states.
+    pub records: Records,
+    /// The buffers in a microcontroller's arena that the kernel needs while it runs, in bytes.
+    pub scratch_bytes: fn(OpRef) -> Vec<u64>,
+    /// The bytes that it keeps from one call to the next, besides its records and its states.
     pub persistent_bytes: fn(OpRef) -> u64,
     pub ethos: Option<Kernel>,
     pub gpu: Option<Kernel>,
@@ -40,7 +52,8 @@ impl Devices {
         data: 0,
         micro: None,
         resolver: "",
-        scratch_bytes: |_| 0,
+        records: Records { options: 0, data: 0, reads_twice: false },
+        scratch_bytes: |_| Vec::new(),
         persistent_bytes: |_| 0,
         ethos: None,
         gpu: None,
@@ -69,7 +82,19 @@ impl Builtin {
         self
     }
 
-    pub(crate) const fn scratch(mut self, bytes: fn(OpRef) -> u64) -> Self {
+    /// See [`Records`].
+    pub(crate) const fn records(mut self, options: u64, data: u64) -> Self {
+        self.devices.records.options = options;
+        self.devices.records.data = data;
+        self
+    }
+
+    pub(crate) const fn reading_twice(mut self) -> Self {
+        self.devices.records.reads_twice = true;
+        self
+    }
+
+    pub(crate) const fn scratch(mut self, bytes: fn(OpRef) -> Vec<u64>) -> Self {
         self.devices.scratch_bytes = bytes;
         self
     }

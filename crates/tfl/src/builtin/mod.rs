@@ -6,7 +6,7 @@ mod version;
 
 pub(crate) use demand::check_limits;
 pub use demand::{Demand, check_class};
-pub use devices::{Devices, Kernel, NEWEST};
+pub use devices::{Devices, Kernel, NEWEST, Records};
 use litesmith_ir::OpDef;
 use litesmith_ir::def::{AttrKind, AttrSpec};
 use litesmith_tensor::DType;

@@ -7,11 +7,13 @@ rows! {
         .meaning(|_| is(Unary::Relu))
         .integer(|op| integer::piecewise(op, 1.0, Some(Unary::Relu)))
         .with(&builtin(19, since(1, 5)).demands(&[AllAlike]).features(&[version(2, since(2, 1), In(0, Q8)), version(3, since(2, 5), In(0, QI16))])
+            .records(0, 28)
             .micro("Relu", SIGNED, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     RELU6 = unary!("tfl.relu6", F32 | Q).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Relu6))
         .integer(|op| integer::piecewise(op, 1.0, Some(Unary::Relu6)))
         .with(&builtin(21, since(1, 5)).demands(&[AllAlike]).features(&[V2_INT8, version(3, since(2, 5), In(0, QI16))])
+            .records(0, 8)
             .micro("Relu6", SIGNED, &[Check(micro::keeps_scale)]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     RELU_N1_TO_1 = unary!("tfl.relu_n1_to_1", F32 | Q8).quant(QuantRule::Free)
         .meaning(|_| is(Unary::ReluN1To1))
@@ -27,6 +29,7 @@ rows! {
         .meaning(|op| is(Unary::LeakyRelu(op.float("alpha")? as f32)))
         .integer(|op| integer::piecewise(op, op.float("alpha")? as f32, None))
         .with(&builtin(98, since(1, 13)).options(75).demands(&[AllAlike]).features(&[version(2, since(2, 3), In(0, QI16))])
+            .records(4, 24)
             .micro("LeakyRelu", SIGNED, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     PRELU = tfl("tfl.prelu")
         .takes(&[port("input", F32 | Q8), port("alpha", F32 | Q8)])
@@ -36,11 +39,13 @@ rows! {
         .meaning(|_| is(BinaryFn::Prelu))
         .integer(|op| integer::arithmetic(op, BinaryFn::Prelu))
         .with(&builtin(54, since(1, 8)).demands(&[AllAlike, Broadcasts(4)])
+            .records(0, 28)
             .micro("Prelu", F32 | QI8, &[]).ethos(Q, &[]).gpu(ON_GPU, &[Check(gpu::prelu)]));
     ELU = unary!("tfl.elu", F32 | QI8).quant(QuantRule::Free)
         .meaning(|_| is(Unary::Elu))
         .with(&builtin(111, since(1, 14)).demands(&[AllAlike])
-            .micro("Elu", F32 | QI8, &[]).persistent(|_| 256).ethos(QI8, &[]).gpu(ON_GPU, &[]));
+            .records(0, 256)
+            .micro("Elu", F32 | QI8, &[]).ethos(QI8, &[]).gpu(ON_GPU, &[]));
     GELU = unary!("tfl.gelu", F32 | F16 | Q).attrs(&[flag("approximate", 0).optional()]).quant(QuantRule::Free)
         .meaning(|op| is(gelu(op)?))
         .integer(|op| integer::curve(op, gelu(op)?))
@@ -51,16 +56,19 @@ rows! {
         .meaning(|_| is(Unary::HardSwish))
         .integer(|op| integer::curve(op, Unary::HardSwish))
         .with(&builtin(117, since(1, 15)).options(91).demands(&[AllAlike])
+            .records(0, 20)
             .micro("HardSwish", F32 | QI8, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     LOGISTIC = unary!("tfl.logistic", F32 | F16 | Q).quant(QuantRule::Fixed(FixedRange::Unit))
         .meaning(|_| is(Unary::Logistic))
         .integer(|op| integer::curve(op, Unary::Logistic))
         .with(&builtin(14, since(1, 14)).demands(&[AllAlike]).features(&[V2_INT8, V3_INT16])
+            .records(0, 16)
             .micro("Logistic", SIGNED, &[Check(micro::fine_steps)]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     TANH = unary!("tfl.tanh", F32 | F16 | Q).quant(QuantRule::Fixed(FixedRange::SignedUnit))
         .meaning(|_| is(Unary::Tanh))
         .integer(|op| integer::curve(op, Unary::Tanh))
         .with(&builtin(28, since(1, 14)).demands(&[AllAlike]).features(&[V2_INT8, V3_INT16])
+            .records(0, 16).reading_twice()
             .micro("Tanh", SIGNED, &[Check(micro::fine_steps)]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     SOFTMAX = tfl("tfl.softmax")
         .takes(&[port("input", F32 | F16 | Q).ranks(1, usize::MAX)])
@@ -71,6 +79,7 @@ rows! {
         .meaning(|op| is(Softmax { beta: op.float("beta")? as f32, log: false }))
         .integer(integer::softmax)
         .with(&builtin(25, since(1, 5)).options(9).features(&[V2_INT8, V3_INT16, version(4, since(2, 22), In(0, F16))])
+            .records(4, 80)
             .micro("Softmax", SIGNED, &[Check(micro::coarse_logits), Check(micro::few_classes)])
             .persistent(memory::softmax).ethos(Q, &[Check(ethos::softmax)])
             .gpu(ON_GPU, &[MaxVersion(2), Never(Set("beta"), "its `beta` is not 1")])
@@ -82,6 +91,7 @@ rows! {
         .axes(AxisRule::Last { operands: 1, axes: 1 })
         .meaning(|_| is(Softmax { beta: 1.0, log: true }))
         .with(&builtin(50, since(1, 14)).options(36).demands(&[AllAlike]).features(&[V2_INT8])
+            .persistent(memory::log_softmax)
             .micro("LogSoftmax", F32 | QI8, &[Check(micro::coarse_logits), Check(micro::few_classes)]));
     L2_NORMALIZATION = tfl("tfl.l2_normalization")
         .takes(&[port("input", F32 | Q8).ranks(0, 4)])
@@ -92,6 +102,7 @@ rows! {
         .meaning(|op| is(L2Normalize { activation: fused(op)? }))
         .integer(integer::l2_normalization)
         .with(&builtin(11, since(1, 5)).options(12).demands(&[AllAlike]).features(&[V2_INT8])
+            .records(4, 4)
             .micro("L2Normalization", F32 | QI8, &[]));
     LOCAL_RESPONSE_NORMALIZATION = tfl("tfl.local_response_normalization")
         .takes(&[port("input", F32).rank(4)])

@@ -27,6 +27,7 @@ rows! {
             V2_INT8, version(3, since(2, 4), GENERAL_INT16), version(4, since(2, 6), In(0, I64)), version(5, since(2, 13), In(0, I16)),
             version(6, since(2, 22), In(0, F16)),
         ])
+            .records(8, 60)
             .micro("Add", SIGNED | I32, PLAIN_INTEGERS).ethos(Q | I32, PLAIN_INTEGERS).gpu(ON_GPU, GPU_BINARY)
             .later(&[(since(2, 13), BROADCASTS_5D)]));
     SUB = short!("tfl.sub", F32 | I32 | I64 | Q)
@@ -37,6 +38,7 @@ rows! {
         .with(&builtin(41, since(1, 6)).options(28).ones(&[1]).demands(&[AllAlike, Broadcasts(6)]).features(&[
             V2_INT8, version(3, since(2, 3), BROADCASTS_5D), version(4, since(2, 4), In(0, I64)), version(5, since(2, 4), GENERAL_INT16),
         ])
+            .records(8, 52)
             .micro("Sub", SIGNED | I32, &[]).ethos(Q | I32, PLAIN_INTEGERS).gpu(ON_GPU, GPU_BINARY)
             .later(&[(since(2, 15), All(&[BROADCASTS_5D, Any(&[RankAbove(0, 5), RankAbove(1, 5)])]))]));
     MUL = short!("tfl.mul", F32 | F16 | I16 | I32 | I64 | U32 | C64 | Q).traits(COMMUTATIVE)
@@ -48,6 +50,7 @@ rows! {
             V2_INT8, version(3, since(1, 15), Holds(scales_up)), version(4, since(2, 3), In(0, QI16)), version(5, since(2, 6), In(0, I64)),
             version(6, since(2, 11), In(0, C64)), version(7, since(2, 13), In(0, I16 | U32)), version(8, since(2, 22), In(0, F16)),
         ])
+            .records(4, 36)
             .micro("Mul", SIGNED | I32, &[]).ethos(Q | I32, PLAIN_INTEGERS)
             .gpu(ON_GPU, &[MaxVersion(3), Check(gpu::equal_ranks)]).later(&[(since(2, 15), BROADCASTS_5D)]));
     /// Never quantized by us: the 8-bit kernel sometimes gives its lowest value for a quotient of zero.
@@ -55,6 +58,7 @@ rows! {
         .attrs(&[activation(0)])
         .meaning(|op| is(Binary { function: BinaryFn::Div, activation: fused(op)? }))
         .with(&builtin(42, since(1, 6)).options(29).demands(&[AllAlike, Broadcasts(5)]).features(&[version(2, since(2, 3), BROADCASTS_5D)])
+            .records(4, 28)
             .micro("Div", F32 | QI8 | I32, &[]).gpu(ON_GPU, GPU_BINARY).later(&[(NEWEST, In(0, QI8 | QI16))]));
     FLOOR_DIV = short!("tfl.floor_div", F32 | I8 | I16 | I32)
         .meaning(|_| is(litesmith_ops::WideFloorDiv))
@@ -82,6 +86,7 @@ rows! {
         .meaning(|_| is(BinaryFn::SquaredDifference))
         .integer(|op| integer::arithmetic(op, BinaryFn::SquaredDifference))
         .with(&builtin(99, since(1, 13)).options(76).demands(&[AllAlike, Broadcasts(4)]).features(&[version(2, since(2, 5), In(0, QI8))])
+            .records(0, 112)
             .micro("SquaredDifference", SIGNED | I32, &[]).ethos(Q, &[]).gpu(ON_GPU, GPU_BINARY));
     ATAN2 = binary!("tfl.atan2", F16 | F32 | F64)
         .meaning(|_| is(BinaryFn::Atan2))
@@ -98,7 +103,7 @@ rows! {
         .traits(ELEMENTWISE)
         .meaning(|_| is(BinaryFn::Add))
         .with(&builtin(106, since(1, 14)).options(82).demands(&[AllAlike, Check(checks::equal_shapes)])
-            .micro("AddN", F32, &[]).scratch(|op| 8 * op.operands().len() as u64)
+            .micro("AddN", F32, &[]).scratch(memory::pointers)
             .gpu(F32, &[Never(In(2, ANY), "it adds more than two tensors")]));
 }
 

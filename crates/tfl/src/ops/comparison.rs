@@ -16,32 +16,38 @@ rows! {
         .with(&builtin(71, since(1, 14)).options(53).demands(COMPARES).features(&[
             V2_INT8, version(3, since(2, 3), In(0, STR)), version(4, since(2, 13), In(0, I16)), version(5, since(2, 21), In(0, QI16)),
         ])
+            .records(0, 32)
             .micro("Equal", COMPARABLE_ON_MICRO | I1, &[]).gpu(ON_GPU, GPU_COMPARISON));
     NOT_EQUAL = short!("tfl.not_equal", ORDERED & !I16 | I1 | STR => I1).traits(COMMUTATIVE).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::NotEqual)))
         .integer(|op| integer::comparison(op, Relation::NotEqual))
         .with(&builtin(72, since(1, 14)).options(54).demands(COMPARES)
             .features(&[V2_INT8, version(3, since(2, 3), In(0, STR)), version(4, since(2, 21), In(0, INT16))])
+            .records(0, 32)
             .micro("NotEqual", COMPARABLE_ON_MICRO | I1, &[]).gpu(ON_GPU, GPU_COMPARISON));
     LESS = short!("tfl.less", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::Less)))
         .integer(|op| integer::comparison(op, Relation::Less))
         .with(&builtin(58, since(1, 14)).options(41).demands(COMPARES).features(WITH_INT16)
+            .records(0, 32)
             .micro("Less", COMPARABLE_ON_MICRO, &[]).gpu(ON_GPU, GPU_COMPARISON));
     LESS_EQUAL = short!("tfl.less_equal", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::LessEqual)))
         .integer(|op| integer::comparison(op, Relation::LessEqual))
         .with(&builtin(63, since(1, 14)).options(46).demands(COMPARES).features(&[V2_INT8])
+            .records(0, 32)
             .micro("LessEqual", COMPARABLE_ON_MICRO, &[]).gpu(ON_GPU, GPU_COMPARISON).later(&[(NEWEST, In(0, INT16))]));
     GREATER = short!("tfl.greater", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::Greater)))
         .integer(|op| integer::comparison(op, Relation::Greater))
         .with(&builtin(61, since(1, 14)).options(44).demands(COMPARES).features(&[V2_INT8, version(3, since(2, 22), In(0, F16))])
+            .records(0, 32)
             .micro("Greater", COMPARABLE_ON_MICRO, &[]).gpu(ON_GPU, GPU_COMPARISON).later(&[(NEWEST, In(0, INT16))]));
     GREATER_EQUAL = short!("tfl.greater_equal", ORDERED => I1).quant(QuantRule::Free)
         .meaning(|_| is(Compare::new(Relation::GreaterEqual)))
         .integer(|op| integer::comparison(op, Relation::GreaterEqual))
         .with(&builtin(62, since(1, 14)).options(45).demands(COMPARES).features(WITH_INT16)
+            .records(0, 32)
             .micro("GreaterEqual", COMPARABLE_ON_MICRO, &[]).gpu(ON_GPU, GPU_COMPARISON));
     LOGICAL_AND = short!("tfl.logical_and", I1).traits(COMMUTATIVE)
         .meaning(|_| is(BinaryFn::And))
@@ -67,6 +73,7 @@ rows! {
         .meaning(|_| is(Select { by_rows: false }))
         .with(&builtin(123, since(2, 2)).options(98).demands(&[LikeResult(&[1, 2]), Broadcasts(5)])
             .features(&[version(2, since(2, 12), In(1, U32))])
-            .data(1).micro("SelectV2", F32 | INT8 | INT16, &[]).gpu(F32, &[Check(gpu::select)])
+            .data(1).records(0, 1)
+            .micro("SelectV2", F32 | INT8 | INT16, &[]).gpu(F32, &[Check(gpu::select)])
             .later(&[(since(2, 10), Any(&[RankAbove(0, 4), RankAbove(1, 4), RankAbove(2, 4)])), (since(2, 14), In(1, U32))]));
 }

@@ -17,6 +17,7 @@ rows! {
         .control(|op, planner| control::repeat(planner.region(op, 0)?, planner.region(op, 1)?))
         .flow(control::loop_facts)
         .with(&builtin(119, since(1, 15)).options(93).derived(&[(0, Derived::Region(0)), (1, Derived::Region(1))])
+            .records(8, 8)
             .micro("While", ANY, &[]));
     /// Its two regions take no arguments, and use values from around them.
     IF = tfl("tfl.if").takes(&[port("cond", I1)]).gives_any().regions(2)
@@ -25,6 +26,7 @@ rows! {
         .control(|op, planner| control::branch(planner.region(op, 0)?, planner.region(op, 1)?))
         .flow(control::branch_facts)
         .with(&builtin(118, since(1, 15)).options(92).derived(&[(0, Derived::Region(0)), (1, Derived::Region(1))])
+            .records(8, 8)
             .micro("If", ANY, &[]));
     YIELD = tfl("tfl.yield").takes_any().traits(TERMINATOR);
     /// Runs a function without operands or results, the first time that it is reached.
@@ -36,6 +38,7 @@ rows! {
             control::once(name, planner.function(name)?)
         })
         .with(&builtin(129, since(2, 5)).options(103)
+            .records(4, 8)
             .micro("CallOnce", ANY, &[]));
     CALL = tfl("tfl.call").takes_any().gives_any().attrs(&[function("subgraph", 0)]).effect(Effect::Writes)
         .calls("subgraph")

@@ -42,6 +42,7 @@ rows! {
             version(5, since(2, 4), All(&[HYBRID, PerAxis(1)])), version(6, since(2, 9), Holds(is_grouped)), version(7, since(2, 11), In(1, QI4)),
             version(8, since(2, 15), Set("quantized_bias_type")),
         ])
+            .records(28, 80).reading_twice().persistent(memory::channel_factors)
             .micro("Conv2D", SIGNED, &[NIBBLES_WITH_BYTES])
             .ethos(Q, &[Constants(&[1, 2]), Check(ethos::plain_long_strides), Check(ethos::light_weights)])
             .gpu(ON_GPU, &[MaxVersion(6), Check(gpu::runtime_input)])
@@ -60,6 +61,7 @@ rows! {
             version(4, since(2, 2), HYBRID), version(5, since(2, 3), In(0, QI16)), version(6, since(2, 3), All(&[HYBRID, PerAxis(1)])),
             version(7, since(2, 11), In(1, QI4)),
         ])
+            .records(28, 80).reading_twice().persistent(memory::channel_factors)
             .micro("DepthwiseConv2D", SIGNED, &[]).ethos(Q, &[Constants(&[1, 2]), Check(ethos::short_strides)])
             .gpu(ON_GPU, &[MaxVersion(6), Check(gpu::depthwise)]).later(&[(since(2, 13), In(1, QI4))]));
     /// The weights are [outputs, height, width, inputs].
@@ -75,7 +77,8 @@ rows! {
             version(2, since(2, 2), In(1, QI8)), version(3, since(2, 3), In(3, !NONE)), version(4, since(2, 13), Set(ACTIVATION)),
             version(5, since(2, 15), Set("quantized_bias_type")),
         ])
-            .data(2).micro("TransposeConv", SIGNED, &[]).scratch(memory::transposed_convolution)
+            .data(2).records(20, 88).reading_twice().persistent(memory::channel_factors)
+            .micro("TransposeConv", SIGNED, &[]).scratch(memory::transposed_convolution)
             .ethos(Q, &[Constants(&[0, 1, 3]), Check(ethos::transposed_convolution), Check(ethos::light_weights)])
             .gpu(ON_GPU, &[MaxVersion(3), Constants(&[0])]).later(&[(since(2, 17), All(&[In(2, F32), In(1, QI8)]))]));
     /// The filter is [depth, height, width, inputs, outputs].
@@ -101,14 +104,17 @@ rows! {
         .meaning(|op| is(pool(op, PoolFn::Reduce(ReduceFn::Mean))?))
         .integer(|op| integer::average_pool(op, pool(op, PoolFn::Reduce(ReduceFn::Mean))?))
         .with(&builtin(1, since(1, 5)).options(5).demands(&[AllAlike]).features(&[V2_INT8, V3_INT16])
+            .records(40, 32)
             .micro("AveragePool2D", SIGNED, &[]).ethos(Q, &[Check(ethos::average_pool)]).gpu(ON_GPU, &[]));
     MAX_POOL_2D = moves!("tfl.max_pool_2d", F32 | Q, 4..=4).attrs(POOL)
         .meaning(|op| is(pool(op, PoolFn::Reduce(ReduceFn::Max))?))
         .with(&builtin(17, since(1, 5)).options(5).demands(&[AllAlike]).features(&[V2_INT8, V3_INT16])
+            .records(40, 32)
             .micro("MaxPool2D", SIGNED, &[]).ethos(Q, &[Check(ethos::pool)]).gpu(ON_GPU, &[]));
     L2_POOL_2D = tfl("tfl.l2_pool_2d").takes(&[port("input", F32).rank(4)]).gives(&[port("output", F32)]).attrs(POOL)
         .meaning(|op| is(pool(op, PoolFn::L2)?))
         .with(&builtin(12, since(1, 5)).options(5)
+            .records(40, 20)
             .micro("L2Pool2D", F32, &[]));
 }
 

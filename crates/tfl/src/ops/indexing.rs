@@ -39,6 +39,7 @@ rows! {
             version(6, since(2, 6), Any(&[Set("ellipsis_mask"), Set("new_axis_mask")])), version(7, since(2, 14), In(0, U32)),
             version(8, since(2, 14), Set("offset")), version(4, since(2, 22), RankAbove(0, 5)),
         ])
+            .records(24, 84)
             .micro("StridedSlice", MOVABLE | I1, &[
                 Constants(&[1, 2, 3]), MaxAxes(4), Check(micro::bounds_for_each_axis),
                 Never(Any(&[Set("ellipsis_mask"), Set("new_axis_mask"), Set("offset")]), "it has an ellipsis, a new axis or an offset"),
@@ -66,6 +67,7 @@ rows! {
             V2_INT8, version(3, since(1, 15), In(0, I1)), version(4, since(2, 4), In(0, INT16)), version(5, since(2, 5), Set("batch_dims")),
             version(6, since(2, 13), In(1, I16)), version(7, since(2, 15), In(0, INT4)), version(8, since(2, 22), In(0, F8)),
         ])
+            .records(8, 0).persistent(memory::result_shape)
             .micro("Gather", F32 | INT8, &[Takes(1, I32)])
             .gpu(F32, &[MaxVersion(1), Takes(1, I32), Check(gpu::gather)]));
     GATHER_ND = tfl("tfl.gather_nd")
@@ -77,6 +79,7 @@ rows! {
             version(2, since(2, 3), In(0, STR)), version(3, since(2, 5), In(0, INT16)), version(4, since(2, 13), In(1, I16)), version(5, since(2, 16), In(0, I1)),
             version(6, since(2, 22), In(0, F8)),
         ])
+            .persistent(memory::result_shape)
             .micro("GatherNd", F32 | INT8, &[Takes(1, I32), MaxAxes(5)]));
     /// Sums the updates into zeros.
     SCATTER_ND = tfl("tfl.scatter_nd")

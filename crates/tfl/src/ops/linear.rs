@@ -28,6 +28,7 @@ rows! {
             version(11, since(2, 15), Set("quantized_bias_type")), version(12, since(2, 17), All(&[In(0, F32), PerAxis(1)])),
             version(13, since(2, 18), All(&[In(0, QI16), In(1, QI4)])), version(14, since(2, 21), In(1, QI2)), version(15, since(2, 22), Set("quant_spec")),
         ])
+            .records(32, 72).persistent(memory::dense_factors)
             .micro("FullyConnected", SIGNED, &[
                 Takes(1, F32 | QI8 | QI4), NIBBLES_WITH_BYTES, Never(Set("weights_format"), "its weights are shuffled"),
                 Never(All(&[In(1, QI4), Any(&[PerAxis(1), BLOCKWISE])]), "weights of 4 bits need one scale"),
@@ -54,8 +55,9 @@ rows! {
             version(2, since(2, 3), In(0, INT8)), version(3, since(2, 4), In(0, QI16)),
             version(4, since(2, 5), All(&[HYBRID, Set("asymmetric_quantize_inputs")])),
         ])
+            .records(3, 32)
             .micro("BatchMatMul", SIGNED, &[Never(All(&[In(0, QI16), In(1, QI8)]), "its operands differ in width")])
-            .persistent(|op| memory::operand_bytes(op, &[0, 1]) + 192).ethos(QI8, &[Check(ethos::small_product)])
+            .persistent(memory::batch_matmul).ethos(QI8, &[Check(ethos::small_product)])
             .gpu(ON_GPU, &[Check(gpu::batch_matmul)])
             .later(&[
                 (since(2, 10), Any(&[RankAbove(0, 4), RankAbove(1, 4), All(&[In(0, F32), In(1, QI8)])])),
@@ -69,6 +71,7 @@ rows! {
         .meaning(|_| is(Adapted::new(Gather { axis: Some(0), batch_dims: 0 }).with_operands(&[1, 0])))
         .with(&builtin(7, since(1, 13)).demands(&[Check(checks::symmetric_table)]).features(&[version(4, since(2, 18), Any(&[In(1, QI4), PerAxis(1)])), version(5, since(2, 21), In(1, QI2))])
             .data(1)
+            .records(0, 12).persistent(memory::result_shape)
             .micro("EmbeddingLookup", F32 | QI8, &[Never(PerAxis(1), "its kernel knows one scale for all rows")])
             .later(&[(NEWEST, BLOCKWISE)]));
     EMBEDDING_LOOKUP_SPARSE = tfl("tfl.embedding_lookup_sparse")

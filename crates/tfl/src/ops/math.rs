@@ -19,6 +19,7 @@ rows! {
         .with(&builtin(101, since(1, 13)).options(78).demands(&[AllAlike]).features(&[
             version(2, since(2, 4), In(0, QI8)), version(3, since(2, 5), In(0, QI16)), version(4, since(2, 6), In(0, I16)), version(5, since(2, 12), In(0, I32)),
         ])
+            .records(0, 28)
             .micro("Abs", SIGNED | I16, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     NEG = unary!("tfl.neg", F32 | F16 | I8 | I16 | I32 | I64)
         .meaning(|_| is(Unary::Neg))
@@ -59,6 +60,7 @@ rows! {
         .meaning(|_| is(Unary::Rsqrt))
         .integer(|op| integer::root(op, Unary::Rsqrt))
         .with(&builtin(76, since(1, 10)).demands(&[AllAlike]).features(&[version(2, since(2, 5), In(0, QI8)), version(3, since(2, 15), In(0, QI16))])
+            .records(0, 28)
             .micro("Rsqrt", SIGNED, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     SQUARE = unary!("tfl.square", F32)
         .meaning(|_| is(Unary::Square))
@@ -93,6 +95,7 @@ rows! {
             version(8, since(2, 21), Any(&either_side(I2 | U4))), version(9, since(2, 22), Any(&either_side(F8))),
             version(10, since(2, 22), All(&[In(0, I2 | I4 | U4), Out(0, !(F32 | F8 | I2 | I4 | U4))])),
         ])
+            .records(8, 0)
             .micro("Cast", MICRO_CASTABLE, &[Gives(MICRO_CASTABLE | QI8 | QI16)])
             .gpu(F32 | I32 | I1, &[
                 Gives(F32 | I32 | I1), Never(All(&[In(0, !F32), Out(0, !F32)]), "it casts between integers and booleans"),
@@ -115,6 +118,7 @@ rows! {
             version(2, since(1, 15), Out(0, QI16)), version(3, since(2, 7), Holds(gives_per_axis)),
             version(4, since(2, 21), Any(&either_side(QI4))), version(5, since(2, 21), Any(&either_side(QU4))),
         ])
+            .records(0, 32)
             .micro("Quantize", SIGNED | QU8 | QI32, &[
                 Gives(Q | QI32), Never(Holds(|op| op.result_type(0).is_ok_and(has_many_scales)), "it gives several scales"),
                 Never(Any(&[All(&[In(0, QU8), Out(0, !QI8)]), All(&[In(0, !QI8), Out(0, QU8)])]), "uint8 converts only to and from int8"),
@@ -132,6 +136,7 @@ rows! {
             version(7, since(2, 21), In(0, QI2)), version(8, since(2, 22), In(0, QU4)), version(9, since(2, 22), In(0, F8)),
             version(10, since(2, 22), Holds(|op| checks::is_blockwise(op, 0))),
         ])
+            .records(0, 32)
             .micro("Dequantize", Q, &[Never(Holds(|op| has_many_scales(op.operand_type(0))), "its kernel knows one scale")])
             .gpu(ON_GPU, &[MaxVersion(3)]));
     FAKE_QUANT = unary!("tfl.fake_quant", F32)

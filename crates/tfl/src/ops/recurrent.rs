@@ -117,8 +117,9 @@ rows! {
             version(4, since(2, 12), Set("diagonal_recurrent_tensors")), version(5, since(2, 13), In(0, QI16)),
             version(1, INTEGER_LSTM_RELEASE, In(0, QI8)),
         ])
+            .records(16, 688)
             .micro("UnidirectionalSequenceLSTM", SIGNED, &[Check(micro::plain_lstm)])
-            .scratch(|op| 4 * memory::operand_bytes(op, &[19])).ethos(QI8 | QI16, &[Check(micro::plain_lstm)]));
+            .scratch(memory::lstm).ethos(QI8 | QI16, &[Check(micro::plain_lstm)]));
     /// After the input come 17 weights for each direction, 2 states for each, an auxiliary input, and 4
     /// weights of that for each.
     BIDIRECTIONAL_SEQUENCE_LSTM = tfl("tfl.bidirectional_sequence_lstm")
@@ -169,7 +170,8 @@ rows! {
         .with(&builtin(27, since(1, 5)).options(6).states(&[4]).features(&[
             version(2, since(1, 14), In(1, Q8)), version(3, since(2, 2), In(0, QI8)), version(4, since(2, 3), All(&[In(0, F32), In(1, Q8), ASYMMETRIC])),
         ])
-            .micro("Svdf", F32 | QI8, &[]).scratch(|op| 2 * memory::operand_bytes(op, &[4])));
+            .records(12, 36)
+            .micro("Svdf", F32 | QI8, &[]).scratch(memory::svdf));
 }
 
 /// What the runtime starts a state at: zeros, where only int8 counts its zero point.

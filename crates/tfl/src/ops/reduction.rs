@@ -31,6 +31,7 @@ rows! {
         .meaning(|op| reduce(op, ReduceFn::Sum))
         .integer(|op| integer::sum(op, false))
         .with(&builtin(74, since(1, 10)).options(27).demands(&[LikeResult(&[0])]).features(&[version(2, since(1, 15), In(0, INT8))])
+            .records(1, 44).reading_twice()
             .micro("Sum", SIGNED, &[]).scratch(memory::reduction).ethos(Q | I32, FIXED_SECOND)
             .gpu(ON_GPU, FIXED_SECOND).later(&[(since(2, 14), In(0, Q)), (NEWEST, In(0, QI16))]));
     MEAN = reduction!("tfl.mean", NUMBERS).quant(QuantRule::Free)
@@ -38,6 +39,7 @@ rows! {
         .meaning(|op| reduce(op, ReduceFn::Mean))
         .integer(|op| integer::sum(op, true))
         .with(&builtin(40, since(1, 6)).options(27).demands(&[LikeResult(&[0])]).features(&[V2_INT8, version(3, since(2, 4), In(0, INT16))])
+            .records(1, 44).reading_twice()
             .micro("Mean", SIGNED, &[]).scratch(memory::reduction).ethos(Q, &[Constants(&[1]), Check(ethos::mean)])
             .gpu(ON_GPU, &[Constants(&[1]), Check(gpu::mean)])
             .later(&[(since(2, 12), All(&[In(0, Q), RankAbove(0, 4)]))]));
@@ -51,12 +53,14 @@ rows! {
         .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Max))
         .with(&builtin(82, since(1, 11)).options(27).demands(&[LikeResult(&[0])]).features(EXTREMUM)
+            .records(1, 44).reading_twice()
             .micro("ReduceMax", F32 | INT8, &[]).scratch(memory::indices).ethos(Q, FIXED_SECOND)
             .gpu(ON_GPU, FIXED_SECOND));
     REDUCE_MIN = reduction!("tfl.reduce_min", COMMON).quant(QuantRule::SameScale)
         .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Min))
         .with(&builtin(89, since(1, 11)).options(27).demands(&[LikeResult(&[0])]).features(EXTREMUM)
+            .records(1, 44).reading_twice()
             .micro("ReduceMin", F32 | INT8, &[]).scratch(memory::indices).ethos(Q, FIXED_SECOND)
             .gpu(ON_GPU, FIXED_SECOND));
     REDUCE_ANY = reduction!("tfl.reduce_any", I1)
@@ -67,18 +71,21 @@ rows! {
         .axes(AxisRule::Reduces)
         .meaning(|op| reduce(op, ReduceFn::Min))
         .with(&builtin(140, since(2, 6)).options(27)
+            .records(1, 44).reading_twice()
             .micro("ReduceAll", I1, &[]).scratch(memory::indices));
     /// Gives int32, unless it is built with an int64 result.
     ARG_MAX = tfl("tfl.arg_max").takes(SEARCHED).gives(&[port("output", INDEX)]).quant(QuantRule::Free)
         .axes(AxisRule::Reduces)
         .meaning(|op| is(ArgReduce { largest: true, index_type: index_dtype(op, 0) }))
         .with(&builtin(56, since(1, 9)).options(40).derived(INDEX_TYPE).features(POSITION)
+            .records(4, 0)
             .micro("ArgMax", F32 | INT8, &[Takes(1, I32), Gives(I32)])
             .ethos(INT8 | QU8, &[Constants(&[1]), Check(ethos::arg_max)]));
     ARG_MIN = tfl("tfl.arg_min").takes(SEARCHED).gives(&[port("output", INDEX)]).quant(QuantRule::Free)
         .axes(AxisRule::Reduces)
         .meaning(|op| is(ArgReduce { largest: false, index_type: index_dtype(op, 0) }))
         .with(&builtin(79, since(1, 9)).options(57).derived(INDEX_TYPE).features(POSITION)
+            .records(4, 0)
             .micro("ArgMin", F32 | INT8, &[Takes(1, I32), Gives(I32)]));
     CUMSUM = tfl("tfl.cumsum")
         .takes(&[port("input", F32 | I32 | I64), port("axis", I32).rank(0)])
@@ -87,6 +94,7 @@ rows! {
         .axes(AxisRule::Along { data: 0, axes: 1 })
         .meaning(|op| is(Cumulative { function: ReduceFn::Sum, exclusive: op.bool("exclusive")?, reverse: op.bool("reverse")? }))
         .with(&builtin(128, since(2, 4)).options(102).demands(&[LikeResult(&[0])])
+            .records(2, 0)
             .micro("CumSum", F32, &[]).gpu(F32, &[Constants(&[1]), Check(gpu::cumsum)]));
     SEGMENT_SUM = tfl("tfl.segment_sum").takes(&[port("input", F32 | I32), port("segment_ids", I32)]).gives(SEGMENTS)
         .meaning(|_| is(Segments(ReduceFn::Sum)))

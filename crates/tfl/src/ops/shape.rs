@@ -12,6 +12,7 @@ rows! {
     SHAPE = tfl("tfl.shape").takes(&[port("input", ANY)]).gives(&[port("output", INDEX)]).quant(QuantRule::Free)
         .meaning(|op| is(ShapeOf(index_dtype(op, 0))))
         .with(&builtin(77, since(1, 10)).options(55).derived(&[(0, Derived::ResultType(0))])
+            .records(4, 0)
             .micro("Shape", ANY, &[Gives(I32)]));
     RANK = tfl("tfl.rank").takes(&[port("input", ANY)]).gives(&[port("output", I32)]).quant(QuantRule::Free)
         .meaning(|_| is(RankOf))
@@ -20,11 +21,13 @@ rows! {
         .axes(AxisRule::Regroups)
         .meaning(|_| is(Reshape))
         .with(&builtin(22, since(1, 5)).demands(KEEPS_TYPE)
+            .records(36, 0)
             .micro("Reshape", !STR, &[]).ethos(Q | I32, FIXED_SECOND).gpu(ON_GPU, FIXED_SECOND));
     SQUEEZE = moves!("tfl.squeeze", ANY, 0..=8).attrs(&[attr("squeeze_dims", AttrKind::Ints).or(Literal::Ints(&[])).field(0)])
         .axes(AxisRule::Regroups)
         .meaning(|op| is(Squeeze { axes: op.ints("squeeze_dims")? }))
         .with(&builtin(43, since(1, 6)).options(30).demands(KEEPS_TYPE).features(&[version(2, since(2, 5), In(0, STR))])
+            .records(36, 0)
             .micro("Squeeze", !STR, &[]).ethos(Q | I32, &[]));
     EXPAND_DIMS = moves!("tfl.expand_dims", ANY, ANY_RANK, port("dim", INDEX))
         .axes(AxisRule::Regroups)
@@ -89,6 +92,7 @@ rows! {
             V2_INT8, V3_INT16, version(4, since(2, 14), In(0, U32)), version(5, since(2, 21), In(0, INT4)), version(6, since(2, 22), In(0, F16)),
             version(7, since(2, 22), In(0, F8)),
         ])
+            .records(8, 80).reading_twice()
             .micro("Concatenation", MOVABLE | I64 | I1, &[Check(micro::few_parts)]).ethos(Q, &[])
             .gpu(ON_GPU, &[MaxVersion(2)]));
     PACK = tfl("tfl.pack")
@@ -101,6 +105,7 @@ rows! {
         .meaning(|op| is(Pack { axis: op.int("axis")? }))
         .with(&builtin(83, since(1, 11)).options(59).demands(&[AllAlike])
             .features(&[V2_INT8, V3_INT16, version(4, since(2, 13), In(0, U32)), version(5, since(2, 22), In(0, F8))])
+            .records(8, 0)
             .micro("Pack", MOVABLE | I64, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]).later(&[(since(2, 14), In(0, U32))]));
     UNPACK = tfl("tfl.unpack")
         .takes(&[port("input", UNPACKABLE)])
@@ -114,6 +119,7 @@ rows! {
             version(2, since(1, 14), In(0, INT8 | UINT8)), version(3, since(2, 2), In(0, I1)), version(4, since(2, 3), In(0, INT16)),
             version(5, since(2, 22), In(0, F16 | BF16)), version(6, since(2, 22), In(0, F8)),
         ])
+            .records(8, 0)
             .micro("Unpack", MOVABLE, &[]).ethos(Q, &[]).gpu(ON_GPU, &[]));
     SPLIT = tfl("tfl.split")
         .takes(&[port("split_dim", I32).ranks(0, 1), port("value", SPLITTABLE)])
@@ -126,7 +132,8 @@ rows! {
         .with(&builtin(49, since(1, 5)).options(35).demands(&[LikeResult(&[1]), Check(|op| checks::ranked(op, &[0]))]).features(&[
             version(2, since(1, 14), In(1, INT8)), version(3, since(1, 14), In(1, INDEX)), version(4, since(2, 3), In(1, INT16)), version(5, since(2, 22), In(1, F8)),
         ])
-            .data(1).micro("Split", MOVABLE, &[Constants(&[0])]).ethos(Q, &[Constants(&[0])])
+            .data(1).records(4, 0)
+            .micro("Split", MOVABLE, &[Constants(&[0])]).ethos(Q, &[Constants(&[0])])
             .gpu(ON_GPU, &[Constants(&[0])]).later(&[(since(2, 16), In(1, I64))]));
     SPLIT_V = tfl("tfl.split_v")
         .takes(&[port("value", SPLITTABLE), port("size_splits", INDEX).rank(1), port("split_dim", I32).ranks(0, 1)])
@@ -138,6 +145,7 @@ rows! {
         .meaning(|op| is(SplitV { count: op.size("num_splits")? }))
         .with(&builtin(102, since(1, 13)).options(79).demands(&[LikeResult(&[0]), Check(|op| checks::ranked(op, &[1, 2]))])
             .features(&[version(2, since(2, 3), In(0, INT8)), version(3, since(2, 22), In(0, F8))])
+            .records(4, 0)
             .micro("SplitV", MOVABLE, &[Constants(&[2])]).ethos(Q, &[Constants(&[1, 2])])
             .gpu(ON_GPU, &[Constants(&[1, 2])]));
 }

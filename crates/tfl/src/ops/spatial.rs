@@ -29,12 +29,14 @@ rows! {
         .axes(AxisRule::PerAxis(&[1]))
         .meaning(|_| is(Pad))
         .with(&builtin(34, since(1, 5)).options(22).demands(&[LikeResult(&[0]), Check(checks::paddings)]).features(PADS)
+            .records(0, 56)
             .micro("Pad", MOVABLE, &[Constants(&[1]), Takes(1, I32)]).ethos(Q | I8, FIXED_SECOND)
             .gpu(ON_GPU, &[Constants(&[1]), Takes(1, I32), Check(gpu::four_axes)]));
     PADV2 = moves!("tfl.padv2", PADDABLE, 0..=5, PADDING, port("constant_values", PADDABLE).rank(0))
         .axes(AxisRule::PerAxis(&[1]))
         .meaning(|_| is(Pad))
         .with(&builtin(60, since(1, 9)).options(43).demands(&[LikeResult(&[0, 2]), Check(checks::paddings)]).features(PADS)
+            .records(0, 56)
             .micro("PadV2", MOVABLE, &[Constants(&[1]), Takes(1, I32)]).ethos(Q | I8, &[Constants(&[1, 2])])
             .gpu(F32, &[Constants(&[1, 2]), Takes(1, I32), Check(gpu::four_axes)]));
     /// [`mirror_mode`] makes the attribute.
@@ -44,6 +46,7 @@ rows! {
         .meaning(|op| is(MirrorPad { repeats_border: op.attr("mode") == Some(&mirror_mode(true)) }))
         .with(&builtin(100, since(1, 13)).options(77).demands(&[LikeResult(&[0])])
             .features(&[version(2, since(2, 3), In(0, INT8)), version(3, since(2, 13), In(0, INT16))])
+            .records(4, 20)
             .micro("MirrorPad", F32 | INT8, &[MaxAxes(5)]).scratch(memory::indices)
             .ethos(Q | I8 | I32, FIXED_SECOND)
             .gpu(ON_GPU, &[Constants(&[1]), Takes(1, I32), Check(gpu::mirror_pad)]));
@@ -57,6 +60,7 @@ rows! {
         .integer(|op| integer::bilinear(op, resize(op)?))
         .with(&builtin(23, since(1, 7)).options(15).demands(RESIZES)
             .features(&[V2_INT8, version(3, since(2, 2), Set("half_pixel_centers")), version(4, since(2, 5), In(0, INT16))])
+            .records(2, 0)
             .micro("ResizeBilinear", F32 | QI8, FIXED_SECOND)
             .ethos(Q, &[Constants(&[1]), Check(ethos::resize_bilinear)]).gpu(ON_GPU, FIXED_SECOND));
     RESIZE_NEAREST_NEIGHBOR = moves!("tfl.resize_nearest_neighbor", F32 | INT8 | UINT8 | INT16, 4..=4, SIZE)
@@ -65,19 +69,23 @@ rows! {
         .with(&builtin(97, since(1, 13)).options(74).demands(RESIZES).features(&[
             V2_INT8, version(3, since(2, 3), Any(&[Set("half_pixel_centers"), Set("align_corners")])), version(4, since(2, 4), In(0, INT16)),
         ])
+            .records(2, 0)
             .micro("ResizeNearestNeighbor", F32 | INT8 | INT16, FIXED_SECOND)
             .ethos(Q, &[Constants(&[1]), Check(ethos::resize_nearest)]).gpu(ON_GPU, FIXED_SECOND));
     SPACE_TO_DEPTH = moves!("tfl.space_to_depth", COMMON & !INT16, 4..=4).attrs(&[int("block_size", 0).at_least(1)])
         .meaning(|op| is(SpaceToDepth { block: op.size("block_size")?, channels_first: false }))
         .with(&builtin(26, since(1, 5)).options(19).demands(&[AllAlike]).features(&[V2_INT8])
+            .records(4, 20)
             .micro("SpaceToDepth", F32 | INT8, &[]).gpu(ON_GPU, &[]));
     DEPTH_TO_SPACE = moves!("tfl.depth_to_space", COMMON & !INT16, 4..=4).attrs(&[int("block_size", 0).at_least(1)])
         .meaning(|op| is(DepthToSpace { block: op.size("block_size")?, channels_first: false }))
         .with(&builtin(5, since(2, 1)).options(94).demands(&[AllAlike]).features(&[version(2, since(2, 5), In(0, INT8))])
+            .records(4, 20)
             .micro("DepthToSpace", F32 | INT8, &[]).gpu(ON_GPU, &[]));
     SPACE_TO_BATCH_ND = moves!("tfl.space_to_batch_nd", COMMON, 3..=4, BLOCK_SHAPE, port("paddings", I32).rank(2))
         .meaning(|_| is(SpaceToBatch))
         .with(&builtin(38, since(1, 6)).options(25).demands(&[LikeResult(&[0])]).features(BLOCKS)
+            .records(0, 4)
             .micro("SpaceToBatchNd", F32 | INT8, &[Constants(&[1, 2]), Check(micro::no_padding)])
             .later(&[(since(2, 13), In(0, INT16))]));
     BATCH_TO_SPACE_ND = moves!("tfl.batch_to_space_nd", COMMON, 3..=4, BLOCK_SHAPE, port("indices", I32).rank(2))

@@ -21,6 +21,7 @@ rows! {
         ])
         .control(|op, _| control::handle(format!("the variable `{}{}`", op.str("container")?, op.str("shared_name")?)))
         .with(&builtin(142, since(2, 6)).options(111)
+            .records(16, 4)
             .micro("VarHandle", ANY, &[]));
     READ_VARIABLE = tfl("tfl.read_variable").takes(&[HANDLE]).gives(&[port("result", STORABLE)]).effect(Effect::Reads)
         .control(|_, _| control::read_variable())
@@ -29,7 +30,8 @@ rows! {
     ASSIGN_VARIABLE = tfl("tfl.assign_variable").takes(&[HANDLE, port("value", STORABLE)]).effect(Effect::Writes)
         .control(|_, _| control::assign_variable())
         .with(&builtin(144, since(2, 6)).options(113)
-            .micro("AssignVariable", ANY, &[]).persistent(|op| memory::operand_bytes(op, &[1]) + 64));
+            .records(0, 4)
+            .micro("AssignVariable", ANY, &[]));
     HASHTABLE = tfl("tfl.hashtable").gives(&[port("out", RESOURCE)])
         .attrs(&[int("table_id", 0), attr("key_dtype", AttrKind::Type).field(1), attr("value_dtype", AttrKind::Type).field(2)])
         .control(|op, _| control::handle(format!("table {}", op.int("table_id")?)))

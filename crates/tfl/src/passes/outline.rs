@@ -18,7 +18,7 @@ pub static IF_OUTLINE: Pass = Pass::new("Move the regions of branches into funct
 
 /// Where each region only calls a function: their names, and what all are passed after the region's
 /// arguments. A loop passes nothing more.
-pub(crate) fn outlined_calls(module: &Module, op: Op) -> Option<(Vec<&str>, &[Value])> {
+pub fn outlined_calls(module: &Module, op: Op) -> Option<(Vec<&str>, &[Value])> {
     let call_in = |block: Block| {
         let call = module.ops_in(block).next().filter(|&op| module.is(op, &func::CALL))?;
         let is_all =

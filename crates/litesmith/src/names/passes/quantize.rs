@@ -253,6 +253,11 @@ pub(super) fn all() -> Vec<NamedPass> {
             )
             .option("disable-per-channel", |own| &mut own.per_tensor, "Give each tensor of weights one scale")
             .option(
+                "weight-bits",
+                |own| &mut own.weight_bits,
+                "8, or 4 for large layers with 8-bit activations",
+            )
+            .option(
                 "legacy-float-scale",
                 |own| &mut own.float_scales,
                 "Round scales to float32 before zero points are found",
@@ -327,6 +332,11 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "integers-only",
                 |own| &mut own.integers_only,
                 "Also where that costs accuracy, and the states of loops too",
+            )
+            .option(
+                "loop-states",
+                |own| &mut own.loop_states,
+                "The states of loops, even where floats are allowed",
             )
             .into(),
         Row::new("tfl-reformulate", &quant::REFORMULATE)

@@ -36,6 +36,15 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "Judge float ops as their 8-bit forms, and use only rewrites that quantize well",
             )
             .into(),
+        Row::new("tfl-trim-loops", &devices::TRIM_LOOPS).into(),
+        Row::new("tfl-plan-memory", &crate::memory::PLAN_MEMORY)
+            .option("max-arena", |own| &mut own.max_arena, "The bytes that the interpreter may take")
+            .option(
+                "no-memory-plan",
+                |own| &mut own.leaves_placement,
+                "Leave the tensors' places to the runtime",
+            )
+            .into(),
         Row::new("tfl-fuse-lstm-loops", &tfl::FUSE_LSTM)
             .option(
                 "spares-short-loops",

@@ -103,6 +103,7 @@ impl Quantization {
             signed: true,
             bits,
             wide_bias: true,
+            weight_bits: mode.weight_bits(),
             ..Default::default()
         }));
         pipeline
@@ -113,7 +114,10 @@ impl Quantization {
         pipeline
             .push(quant::QUANTIZE_OPS.with(QuantizeOps { hybrid_kernels: has_ranges, ..Default::default() }));
         pipeline.push(quant::POST_QUANTIZE.with(PostQuantize { keeps_float_io: true, ..Default::default() }));
-        pipeline.push(quant::QUANTIZE_VARIABLES.with(QuantizeVariables { integers_only }));
+        pipeline.push(
+            quant::QUANTIZE_VARIABLES
+                .with(QuantizeVariables { integers_only, loop_states: self.kernels.is_micro }),
+        );
         pipeline.extend(integers_only.then(|| quant::CAST_TO_INTEGERS.step()));
         Ok(pipeline)
     }

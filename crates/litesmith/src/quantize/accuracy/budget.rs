@@ -13,11 +13,11 @@ use crate::quantize::references::{Reference, measure, worst};
 use crate::recipe::{Recipe, mode_name};
 
 /// The search picks what does well on the samples that it measures, so others fare a little worse.
-const MARGIN_DB: f64 = 0.5;
+pub(super) const MARGIN_DB: f64 = 0.5;
 /// How often the search aims higher, if the finished model falls short on the other samples.
 const MAX_SEARCHES: usize = 4;
 /// Finding the ops' harm takes some forty runs of the whole model, so it is done on this share of the samples.
-const HARM_SHARE: usize = 4;
+pub(super) const HARM_SHARE: usize = 4;
 
 type Raises = Vec<(Op, Precision)>;
 
@@ -70,7 +70,7 @@ fn levels(judge: &Judge) -> Vec<Precision> {
     let goal = &judge.goal;
     let mut levels = match goal.mode {
         _ if !goal.raises => Vec::new(),
-        Mode::Int8 => vec![Precision::Int16, Precision::WeightsOnly],
+        Mode::Int8 | Mode::Int8x4 => vec![Precision::Int16, Precision::WeightsOnly],
         Mode::DynamicInt4 => vec![Precision::Dynamic, Precision::WeightsOnly],
         Mode::Int16x8 | Mode::DynamicInt8 => vec![Precision::WeightsOnly],
         Mode::WeightInt8 | Mode::Fp16 | Mode::Bf16 => Vec::new(),
@@ -106,6 +106,21 @@ fn raised(module: &Module, raises: &[(Op, Precision)]) -> Module {
     module
 }
 
+/// Samples that the statistics have not seen, where there are enough for that; and those statistics.
+pub(super) fn evidence<'a>(judge: &'a Judge, draft: &'a Draft) -> (&'a [Reference], &'a quant::Statistics) {
+    match draft.set_aside.as_ref().filter(|set_aside| !set_aside.references.is_empty()) {
+        Some(set_aside) => (&set_aside.references, &set_aside.statistics),
+        None => (&judge.checked, &draft.statistics),
+    }
+}
+
+/// What `module`, which is the draft's with other precisions, can be expected to reach on new samples.
+pub(super) fn promised_db(judge: &Judge, draft: &Draft, module: Module) -> Result<f64> {
+    let (references, statistics) = evidence(judge, draft);
+    let trial = judge.stage.try_on(module, Context::for_trial(judge.session, statistics))?;
+    Ok(worst(&measure(&trial.module, references)?, Quality::cautious_snr_db))
+}
+
 struct Search<'a> {
     judge: &'a Judge<'a>,
     draft: &'a Draft,
@@ -135,14 +150,6 @@ impl Mix {
 }
 
 impl Search<'_> {
-    /// Samples that the statistics have not seen, where there are enough for that; and those statistics.
-    fn evidence(&self) -> (&[Reference], &quant::Statistics) {
-        match self.draft.set_aside.as_ref().filter(|set_aside| !set_aside.references.is_empty()) {
-            Some(set_aside) => (&set_aside.references, &set_aside.statistics),
-            None => (&self.judge.checked, &self.draft.statistics),
-        }
-    }
-
     fn raises(&self, Mix { level, count }: Mix) -> Raises {
         let mut raises = Raises::new();
         for (rank, set) in self.ranking.iter().flatten().enumerate() {
@@ -157,10 +164,7 @@ impl Search<'_> {
         if let Some(&reached_db) = self.tried.get(&mix) {
             return Ok(reached_db);
         }
-        let (references, statistics) = self.evidence();
-        let context = Context::for_trial(self.judge.session, statistics);
-        let trial = self.judge.stage.try_on(raised(&self.draft.module, &self.raises(mix)), context)?;
-        let reached_db = worst(&measure(&trial.module, references)?, Quality::cautious_snr_db);
+        let reached_db = promised_db(self.judge, self.draft, raised(&self.draft.module, &self.raises(mix)))?;
         self.tried.insert(mix, reached_db);
         Ok(reached_db)
     }
@@ -200,7 +204,7 @@ impl Search<'_> {
         let scope = if is_static { Scope::Activations } else { Scope::All };
         let signatures = Signature::all(&fused);
         let mut harms = Vec::new();
-        for reference in self.evidence().0 {
+        for reference in evidence(self.judge, self.draft).0 {
             let inputs: Vec<_> = reference.inputs.iter().step_by(HARM_SHARE).cloned().collect();
             harms.extend(quant::harms(&fused, signatures[reference.signature].function, &inputs, scope)?);
         }

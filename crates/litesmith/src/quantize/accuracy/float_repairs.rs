@@ -98,7 +98,8 @@ fn candidates(judge: &Judge, draft: &Draft, plain: &Attempt) -> Result<Vec<Float
         && plain.findings.worst_db().is_some_and(|reached| reached < RUINED_DB);
     let is_allowed = |repair: &FloatRepair| {
         goal.repairs
-            && (goal.float_activations || goal.mode == Mode::Int8 && repair.works_in_integers())
+            && (goal.float_activations
+                || goal.mode.activation_bits() == Some(8) && repair.works_in_integers())
             && (goal.float_inputs || !repair.needs_float_inputs())
             && (goal.float_outputs || !repair.needs_float_outputs())
             && (is_last_resort_due || *repair != FloatRepair::InnerColumns)

@@ -8,6 +8,7 @@ mod float_repairs;
 mod goal;
 mod inputs;
 mod judge;
+mod wide_weights;
 
 pub(crate) use goal::{Goal, Threshold};
 use judge::{Attempt, Draft, Judge};
@@ -52,7 +53,9 @@ fn run(module: &mut Module, goal: &Config<Goal>, context: &mut Context) -> Resul
     }
     recipe.repairs.clone_from(&draft.repairs);
     if let Threshold::Budget(wanted_db) = goal.threshold {
-        let (within_budget, note) = budget::meet(&judge, &draft, attempt, wanted_db, &mut recipe)?;
+        let (widened, note) = wide_weights::meet(&judge, &mut draft, attempt, wanted_db, &mut recipe)?;
+        remarks.extend(note);
+        let (within_budget, note) = budget::meet(&judge, &draft, widened, wanted_db, &mut recipe)?;
         attempt = within_budget;
         remarks.extend(note);
     }

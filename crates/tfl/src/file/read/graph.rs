@@ -23,6 +23,7 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
+    /// Returns the value of each tensor that is in use.
     pub(super) fn read(
         file: &'a File<'a>,
         module: &'a mut Module,
@@ -30,7 +31,7 @@ impl<'a> Graph<'a> {
         name: &str,
         is_first: bool,
         signature: Option<Table>,
-    ) -> Result<()> {
+    ) -> Result<FxHashMap<i32, Value>> {
         let (function, block) = module.add_function(name, &[]);
         let tensors = table.tables(sub_graph::TENSORS)?;
         let mut graph = Self { file, module, block, tensors, values: FxHashMap::default(), none: None };
@@ -56,10 +57,11 @@ impl<'a> Graph<'a> {
         graph.module.finish_function(function, &results);
         if !is_first && signature.is_none() {
             graph.module.set_private(function);
-            return Ok(());
+            return Ok(graph.values);
         }
         graph.keep_initial_shapes(function, &inputs)?;
-        graph.entry_point(function, signature, [&inputs, &outputs])
+        graph.entry_point(function, signature, [&inputs, &outputs])?;
+        Ok(graph.values)
     }
 
     pub fn tensor(&self, index: i32) -> Result<Table<'a>> {

@@ -15,13 +15,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schema::{self, buffer, metadata, model, signature_def, sub_graph};
 use super::{
-    ASSOCIATED_FILES, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive, model_metadata,
+    ASSOCIATED_FILES, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, TensorLayout, archive,
+    memory_plan, model_metadata,
 };
 use crate::builtin::Builtin;
+use crate::quantfork;
 
 /// These count tensors and operators, so they would be wrong for the file that we write.
-const POSITIONAL_METADATA: [&str; 3] =
-    ["OfflineMemoryAllocation", "model_control_dependencies", "debug_metadata"];
+const POSITIONAL_METADATA: [&str; 3] = [memory_plan::NAME, "model_control_dependencies", "debug_metadata"];
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -41,6 +42,11 @@ pub fn is_tflite(bytes: &[u8]) -> bool {
 }
 
 pub fn read(blob: Blob, options: &ReadOptions) -> Result<Module> {
+    read_with_layout(blob, options).map(|(module, _)| module)
+}
+
+/// The layout holds only until the module is changed.
+pub fn read_with_layout(blob: Blob, options: &ReadOptions) -> Result<(Module, TensorLayout)> {
     ensure!(is_tflite(&blob), "this is not a .tflite file: it lacks the mark `{}`", schema::IDENTIFIER);
     let root = Table::root(&blob)?;
     let version = root.get::<i32>(model::VERSION)?;
@@ -73,9 +79,17 @@ pub fn read(blob: Blob, options: &ReadOptions) -> Result<Module> {
     };
 
     let mut module = Module::new();
+    let (planned, mut layout) = (file.memory_plan()?, TensorLayout::default());
     for (index, &table) in subgraphs.iter().enumerate() {
         let mut own = signatures.remove(&index).unwrap_or_default().into_iter();
-        Graph::read(&file, &mut module, table, &file.functions[index], index == 0, own.next())?;
+        let values = Graph::read(&file, &mut module, table, &file.functions[index], index == 0, own.next())?;
+        for (tensor, value) in values {
+            let offset = planned.get(layout.count + tensor as usize).copied().flatten();
+            layout
+                .offsets
+                .extend(offset.map(|offset| (quantfork::without_statistics(&module, value), offset)));
+        }
+        layout.count += table.tables(sub_graph::TENSORS)?.len();
         // Each further signature may name the tensors in its own way, so it gets a copy at first.
         for signature in own {
             let name = unused_name(&mut taken, file.functions[index].clone());
@@ -96,7 +110,7 @@ pub fn read(blob: Blob, options: &ReadOptions) -> Result<Module> {
         model_metadata::record_described_tensors(&mut module, &file.functions);
     }
     litesmith_ir::verify::module(&module)?;
-    Ok(module)
+    Ok((module, layout))
 }
 
 /// A state that an op computes starts afresh in each call. Folded to a constant, it would last.
@@ -150,6 +164,16 @@ impl File<'_> {
 
     fn function(&self, index: i32) -> Result<&str> {
         Ok(entry(&self.functions, index, "subgraph")?)
+    }
+
+    /// An entry for each tensor, or none at all.
+    fn memory_plan(&self) -> Result<Vec<Option<u32>>> {
+        for table in self.root.tables(model::METADATA)? {
+            if table.text(metadata::NAME)? == memory_plan::NAME {
+                return Ok(memory_plan::decode(&self.buffer(table.get(metadata::BUFFER)?)?));
+            }
+        }
+        Ok(Vec::new())
     }
 
     fn attributes(&self) -> Result<Attrs> {

@@ -38,6 +38,17 @@ impl Field {
         Self::Byte(value.into()).unless(0)
     }
 
+    fn bits(self) -> u64 {
+        match self {
+            Self::Long(value) => value.cast_unsigned(),
+            Self::Int(value) => value.cast_unsigned().into(),
+            Self::Float(value) => value.to_bits().into(),
+            Self::Pointer(value) => u64::from(value.value()) << u32::BITS,
+            Self::Byte(value) => value.into(),
+            Self::Absent => 0,
+        }
+    }
+
     fn size(self) -> usize {
         match self {
             Self::Long(_) => 8,
@@ -52,6 +63,11 @@ impl Field {
 pub struct Builder {
     inner: FlatBufferBuilder<'static>,
     shapes: FxHashMap<Vec<i32>, Field>,
+    /// By their common value and their number.
+    zero_points: FxHashMap<(i64, usize), Field>,
+    texts: FxHashMap<String, Field>,
+    /// By the slot, the size and the bits of each field.
+    children: FxHashMap<Vec<(u16, usize, u64)>, Field>,
 }
 
 impl Builder {
@@ -78,6 +94,17 @@ impl Builder {
         Field::Pointer(self.table(fields))
     }
 
+    /// A table that is stored once, however often it is asked for.
+    pub fn shared_child(&mut self, fields: &[(u16, Field)]) -> Field {
+        let key: Vec<_> = fields.iter().map(|&(slot, field)| (slot, field.size(), field.bits())).collect();
+        if let Some(&child) = self.children.get(&key) {
+            return child;
+        }
+        let child = self.child(fields);
+        self.children.insert(key, child);
+        child
+    }
+
     pub fn vector<T: Push<Output: 'static>>(&mut self, items: &[T]) -> Field {
         Field::Pointer(self.inner.create_vector(items).as_union_value())
     }
@@ -94,6 +121,23 @@ impl Builder {
             .shapes
             .entry(sizes)
             .or_insert_with_key(|sizes| Field::Pointer(inner.create_vector(sizes).as_union_value()))
+    }
+
+    /// Those of weights and biases are all zero and take 8 bytes a channel, so equal lists are stored once.
+    pub fn zero_points(&mut self, values: &[i64]) -> Field {
+        let Some(&common) = values.first().filter(|first| values.iter().all(|value| value == *first)) else {
+            return self.vector(values);
+        };
+        let inner = &mut self.inner;
+        let store = || Field::Pointer(inner.create_vector(values).as_union_value());
+        *self.zero_points.entry((common, values.len())).or_insert_with(store)
+    }
+
+    /// A string that is stored once, however often it is asked for.
+    pub fn shared_text(&mut self, text: &str) -> Field {
+        let inner = &mut self.inner;
+        let store = || Field::Pointer(inner.create_string(text).as_union_value());
+        *self.texts.entry(text.into()).or_insert_with(store)
     }
 
     /// Serves for a vector of bytes too.

@@ -14,23 +14,28 @@ use std::io::{BufWriter, Seek, Write};
 use buffers::{Buffers, failure};
 use builder::{Builder, Field, Offset};
 use graph::Graph;
-use litesmith_ir::{Attr, Attrs, Block, Endpoint, Module, Result, Signature, ensure, error};
+use litesmith_ir::{Attr, Attrs, Block, Endpoint, Module, Result, Signature, Type, ensure, error};
 use rustc_hash::FxHashMap;
 
 use super::schema::{
     self, external_buffer, external_buffer_group, metadata, model, operator_code, signature_def, tensor_map,
 };
-use super::{ASSOCIATED_FILES, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive};
+use super::{
+    ASSOCIATED_FILES, ArenaOffsets, BUFFER_LOCATION, DESCRIPTION, METADATA, MIN_RUNTIME_VERSION, archive,
+    memory_plan,
+};
 use crate::builtin::{FIRST_RELEASE, Release};
 use crate::ops;
 use crate::passes::{needs_outlining, outline_all};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     /// Finds large buffers by their offset, as a file past 2 GB has to, whatever the size.
     pub buffer_offsets: bool,
     /// The oldest release whose kernels handle the model, which may be later than its op versions say.
     pub oldest_release: Release,
+    /// A plan of a microcontroller's memory, made for the module exactly as it is. May be empty.
+    pub arena_offsets: ArenaOffsets,
 }
 
 /// Writes to an empty `output`. The pass `tfl-runtime-verify` says whether LiteRT will run the result.
@@ -78,6 +83,11 @@ struct Writer<'m> {
     functions: FxHashMap<&'m str, usize>,
     external_groups: Vec<&'m [u8]>,
     external_buffers: Vec<Offset>,
+    /// The table of parameters that all tensors of a quantized element type share.
+    quantizations: FxHashMap<Type, Field>,
+    arena_offsets: ArenaOffsets,
+    /// The offset of each tensor that has been written.
+    memory_plan: Vec<Option<u32>>,
 }
 
 impl<'m> Writer<'m> {
@@ -92,6 +102,9 @@ impl<'m> Writer<'m> {
             functions: FxHashMap::default(),
             external_groups: Vec::new(),
             external_buffers: Vec::new(),
+            quantizations: FxHashMap::default(),
+            arena_offsets: options.arena_offsets,
+            memory_plan: Vec::new(),
         }
     }
 
@@ -201,7 +214,10 @@ impl<'m> Writer<'m> {
         let given = dictionary(self.module, METADATA).into_iter().flat_map(Attrs::iter);
         let given = given.filter_map(|(name, value)| Some((name, &value.as_bytes()?[..])));
         let mut entries = vec![(MIN_RUNTIME_VERSION, &release[..])];
-        entries.extend(given.filter(|(name, _)| ![MIN_RUNTIME_VERSION, BUFFER_LOCATION].contains(name)));
+        let rewritten = [MIN_RUNTIME_VERSION, BUFFER_LOCATION, memory_plan::NAME];
+        entries.extend(given.filter(|(name, _)| !rewritten.contains(name)));
+        let plan = (!self.arena_offsets.is_empty()).then(|| memory_plan::encode(&self.memory_plan));
+        entries.extend(plan.as_deref().map(|plan| (memory_plan::NAME, plan)));
         let metadata_bytes: usize = entries.iter().map(|(_, bytes)| bytes.len()).sum();
         if self.buffers.choose_offsets(self.builder.len() + metadata_bytes) {
             entries.push((BUFFER_LOCATION, b"outside flatbuffers"));

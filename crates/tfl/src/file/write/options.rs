@@ -38,7 +38,7 @@ impl Writer<'_> {
                 },
             ));
         }
-        Ok([(type_slot, Field::Byte(table)), (table_slot, self.builder.child(&fields))])
+        Ok([(type_slot, Field::Byte(table)), (table_slot, self.builder.shared_child(&fields))])
     }
 
     /// `None` if the value is not of the wire's kind.

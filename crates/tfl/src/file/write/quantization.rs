@@ -17,14 +17,19 @@ impl Graph<'_, '_> {
             Granularity::Axis(axis) => axis,
             Granularity::Blocks(size) => return self.blockwise(name, ty, quantization, size),
         };
+        if let Some(&table) = self.writer.quantizations.get(&ty.element()) {
+            return Ok(table);
+        }
         let scales: Vec<_> = quantization.scales.iter().map(|&scale| scale as f32).collect();
         let builder = &mut self.writer.builder;
         let fields = [
             (parameters::SCALE, builder.vector(&scales)),
-            (parameters::ZERO_POINT, builder.vector(&quantization.zero_points)),
+            (parameters::ZERO_POINT, builder.zero_points(&quantization.zero_points)),
             (parameters::QUANTIZED_DIMENSION, Field::index(axis)),
         ];
-        Ok(builder.child(&fields))
+        let table = builder.child(&fields);
+        self.writer.quantizations.insert(ty.element(), table);
+        Ok(table)
     }
 
     /// The scales of blocks are a tensor of their own. The kernels want it in float16.

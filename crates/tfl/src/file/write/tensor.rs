@@ -12,7 +12,7 @@ use super::graph::{Graph, is_stored};
 use super::sparsity;
 use crate::builtin::Builtin;
 use crate::file::schema::{self, tensor, type_code, variant_sub_type};
-use crate::file::{IS_VARIABLE, data};
+use crate::file::{IS_VARIABLE, PART_SUFFIX, data};
 use crate::sparsity::Sparsity;
 use crate::{ops, quantfork};
 
@@ -53,6 +53,9 @@ impl<'m> Graph<'_, 'm> {
         let initial = self.initial_shapes.get(&value).cloned();
         let index = self.add(&name, module.ty(value), initial, fields)?;
         self.indices.insert(value, index);
+        if let Some(entry) = self.writer.memory_plan.last_mut() {
+            *entry = self.writer.arena_offsets.get(&value).copied();
+        }
         Ok(index)
     }
 
@@ -108,7 +111,7 @@ impl<'m> Graph<'_, 'm> {
 
     pub fn unused_name(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_owned();
-        while !name.is_empty() && self.names.contains_key(&name) {
+        while !is_shared_name(&name) && self.names.contains_key(&name) {
             let count = self.names.entry(wanted.into()).or_default();
             *count += 1;
             name = format!("{wanted}{count}");
@@ -134,13 +137,16 @@ impl<'m> Graph<'_, 'm> {
         if let Some(quantization) = ty.quantization() {
             fields.push((tensor::QUANTIZATION, self.quantization(name, ty, quantization)?));
         }
+        let builder = &mut self.writer.builder;
+        let name = if is_shared_name(name) { builder.shared_text(name) } else { builder.text(name) };
         fields.extend([
             (tensor::SHAPE, self.shape(&initial)?),
             (tensor::TYPE, Field::Byte(type_code(ty)?).unless(0)),
-            (tensor::NAME, self.writer.builder.text(name)),
+            (tensor::NAME, name),
             (tensor::HAS_RANK, Field::flag(ty.rank() == Some(0))),
             (tensor::VARIANT_TENSORS, self.subtypes(ty)?),
         ]);
+        self.writer.memory_plan.push(None);
         self.tensors.push(self.writer.builder.table(&fields));
         Ok(self.tensors.len() as i32 - 1)
     }
@@ -195,6 +201,11 @@ impl<'m> Graph<'_, 'm> {
     pub fn buffer(&mut self, elements: &Tensor, ty: Type) -> Result<(u16, Field)> {
         Ok((tensor::BUFFER, Field::index(self.writer.buffers.add(data::encode(elements, ty)?)?)))
     }
+}
+
+/// Whether several tensors may have this name.
+fn is_shared_name(name: &str) -> bool {
+    name.is_empty() || name.ends_with(PART_SUFFIX)
 }
 
 /// The runtime starts every variable tensor at zero.
