@@ -214,17 +214,22 @@ def test_micro_needs_one_signature_and_all_sizes(litesmith, tmp_path):
 
 
 def test_custom_op_gets_room_in_the_resolver(litesmith, tmp_path):
-    source, array = save(tmp_path, lambda x: tf.tanh(tf.linalg.inv(x)), [noise(3, 3)]), tmp_path / "m.h"
+    source, array = save(tmp_path, lambda x: tf.tanh(tf.linalg.sqrtm(x)), [noise(3, 3)]), tmp_path / "m.h"
     done = attempt(litesmith, "convert", source, "-o", array, "--allow-custom-ops")
     assert done.returncode == 0 and "needs a kernel of your own" in done.stderr
     code = array.read_text()
-    assert "M_OP_COUNT 2" in code and 'M_CUSTOM_OP_0 "MatrixInverse"' in code and "ARENA" not in code
+    assert "M_OP_COUNT 2" in code and 'M_CUSTOM_OP_0 "MatrixSquareRoot"' in code and "ARENA" not in code
 
 
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         ("-o m.tflite --target micro --quantize dynamic-int8", "its modes are int8, int16x8"),
+        ("-o m.tflite --target ethos-u --quantize int8x4", "no kernels"),
+        ("-o m.tflite --max-arena 64k", "`--max-arena` needs `--target micro`"),
+        ("-o m.tflite --target ethos-u --no-memory-plan", "`--no-memory-plan` needs `--target micro`"),
+        ("-o m.tflite --target micro --max-arena 65,536", "such as 65536, 64k or 64KiB"),
+        ("-o m.tflite --target micro --max-arena 0", "above 0"),
         ("-o m.tflite --target gpu --quantize int16x8", "no kernels"),
         ("-o m.tflite --target micro --runtime-version 2.14", "has no releases"),
         ("-o m.tflite --runtime-version two", "such as 2.14"),

@@ -107,7 +107,7 @@ def test_the_guide_for_photos_ends_with_the_right_label(litesmith, stock, tmp_pa
 
 def test_the_guide_for_sensors_ends_with_an_array_that_classifies(litesmith, stock, tmp_path):
     runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
-    printed = run(scripts(ROOT / "docs/guide-sensors.md")[0], litesmith, stock, tmp_path)
+    printed = run(scripts(ROOT / "docs/guide-microcontroller.md")[0], litesmith, stock, tmp_path)
     assert "right class: 100.0% before, 100.0% after" in printed
     array = re.search(r"\[\d*\] = \{(.*?)\}", (tmp_path / "gestures.h").read_text(), re.DOTALL)[1]
     interpreter = runtime.Interpreter.from_bytes(bytes(int(byte, 0) for byte in re.findall(r"\w+", array)))

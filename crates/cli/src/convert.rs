@@ -117,6 +117,12 @@ pub struct ConvertFlags {
     emit: Option<Emit>,
     #[command(flatten)]
     shaping: Shaping,
+    /// With --target micro: split layers until the model fits this much RAM, as in 65536, 64k or 64KiB
+    #[arg(long, value_name = "BYTES", value_parser = crate::byte_size::parse)]
+    max_arena: Option<u64>,
+    /// With --target micro: let the runtime place the tensors, so that no op works in place
+    #[arg(long)]
+    no_memory_plan: bool,
     /// Store these class names, one a line, with --mean and --std in the model, where MediaPipe finds them
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
@@ -164,6 +170,8 @@ impl ConvertFlags {
         options.language.context = self.language.context;
         options.language.prefill = self.language.prefill;
         options.language.lora = self.language.lora;
+        options.max_arena = self.max_arena;
+        options.no_memory_plan = self.no_memory_plan;
         options.labels = self.labels;
         options.verify = self.verify;
         options.report = self.report;

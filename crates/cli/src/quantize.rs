@@ -57,7 +57,7 @@ impl From<Samples> for Calibration {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Quantization")]
 pub struct Quantize {
-    /// int8 (a quarter of the size, all integer; needs --calibration), int16x8 (the same, more accurate), dynamic-int8 or dynamic-int4 (small weights; needs no samples), weight-int8, fp16, or for XLA bf16
+    /// int8 (a quarter of the size, all integer; needs --calibration), int16x8 (the same, more accurate), int8x4 (half of that, for microcontrollers), dynamic-int8 or dynamic-int4 (small weights; needs no samples), weight-int8, fp16, or for XLA bf16
     #[arg(long, value_name = "MODE")]
     quantize: Option<Mode>,
     #[command(flatten)]

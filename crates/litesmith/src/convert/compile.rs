@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use litesmith_ir::{Module, Result};
+use litesmith_ir::{Error, Module, Result};
 use litesmith_tfl::ops::UNIDIRECTIONAL_SEQUENCE_LSTM;
 use litesmith_tfl::passes::{FUSE_LSTM, OUTPUT_RANGE};
 
-use super::{io_types, provenance, way_out};
+use super::{io_types, provenance, unsupported, way_out};
 use crate::plan::Plan;
 use crate::quantize::{Context, nest};
 use crate::{pipeline, progress, samples, source};
@@ -27,16 +27,38 @@ pub(super) fn compile(model: &Path, module: &mut Module, plan: &Plan) -> Result<
     };
     if let Some(plan) = keeping_loops(module, plan) {
         *module = read(model, &plan)?;
-        return compile(model, module, &plan);
+        return match context.memory.filter(|memory| memory.is_refused) {
+            Some(fused) => fit_with_loops(model, module, &plan, (error, fused.arena_bytes())),
+            None => compile(model, module, &plan),
+        };
     }
     if !context.findings.is_some_and(|findings| findings.is_ruined) {
-        return Err(error);
+        let converts = |plan: &Plan| {
+            let trial = read(model, plan).and_then(|mut module| run(model, &mut module, plan));
+            trial.is_ok_and(|(outcome, _)| outcome.is_ok())
+        };
+        let error = unsupported::advise(error.grouped(), module, model, plan, converts);
+        return litesmith_ir::Interrupt::check().and(Err(error));
     }
     let worst_db = |plan: &Plan| {
         let (outcome, context) = run(model, &mut read(model, plan)?, plan)?;
         outcome.map(|()| context.findings.and_then(|findings| findings.worst_db()))
     };
     Err(error.help(way_out::find(plan, worst_db)?))
+}
+
+/// A loop needs more records than a fused LSTM, but keeps no output for each step. If neither fits the arena, the
+/// refusal is that of the smaller.
+fn fit_with_loops(model: &Path, module: &mut Module, plan: &Plan, fused: (Error, u64)) -> Result<Context> {
+    let (outcome, context) = run(model, module, plan)?;
+    let (refusal, least_bytes) = fused;
+    let needs_less = context.memory.as_ref().is_some_and(|memory| memory.arena_bytes() < least_bytes);
+    if !needs_less {
+        return Err(refusal);
+    }
+    outcome?;
+    io_types::check(&plan.options.quantize, module).map_err(|_| refusal)?;
+    Ok(context)
 }
 
 /// The context comes back even where a pass fails, as it says whether the model was ruined.

@@ -11,6 +11,7 @@ mod prepare;
 mod provenance;
 mod saved_model;
 mod stablehlo;
+mod unsupported;
 mod verify;
 mod way_out;
 
@@ -97,6 +98,11 @@ fn convert_to_file(
             verdict.len() - 1..verdict.len() - 1,
             extras::accuracy_by_class(model, file.temporary_path(), plan)?,
         );
+    }
+    if let Some(memory) =
+        context.memory.as_ref().filter(|_| !verdict.is_empty() || plan.options.max_arena.is_some())
+    {
+        verdict.extend(memory.lines());
     }
     extras.write(model, [file.temporary_path(), output], plan, &verdict, &mut context)?;
     if plan.emit == Emit::CArray {

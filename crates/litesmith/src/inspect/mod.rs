@@ -2,6 +2,7 @@
 
 mod container;
 mod fit;
+mod memory;
 mod metadata;
 
 use std::collections::{BTreeMap, HashSet};
@@ -14,6 +15,7 @@ use indicatif::DecimalBytes;
 use litesmith_ir::def::traits;
 use litesmith_ir::{DYNAMIC, Endpoint, Module, Signature};
 use litesmith_language::graph::CACHE_PREFIX;
+pub use memory::{LiveTensor, Peak};
 pub use metadata::{Metadata, TensorMetadata};
 use serde::Serialize;
 

@@ -78,6 +78,8 @@ fn foreign_flags(options: &ConvertOptions) -> impl Iterator<Item = &'static str>
         ("--labels", options.labels.is_some()),
         ("--split-outputs", options.split_outputs),
         ("--target", options.target.is_some()),
+        ("--max-arena", options.max_arena.is_some()),
+        ("--no-memory-plan", options.no_memory_plan),
         ("--runtime-version", options.runtime_version.is_some()),
         ("--allow-custom-ops", options.allow_custom_ops),
         ("--verify", options.verify),

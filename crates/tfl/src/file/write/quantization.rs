@@ -17,9 +17,7 @@ impl Graph<'_, '_> {
             Granularity::Axis(axis) => axis,
             Granularity::Blocks(size) => return self.blockwise(name, ty, quantization, size),
         };
-        // Each signature has a tensor of its own for weights that they share, and the scales can be many.
-        let is_long = quantization.scales.len() > 1;
-        if let Some(&table) = self.writer.channel_scales.get(&ty.element()).filter(|_| is_long) {
+        if let Some(&table) = self.writer.quantizations.get(&ty.element()) {
             return Ok(table);
         }
         let scales: Vec<_> = quantization.scales.iter().map(|&scale| scale as f32).collect();
@@ -30,7 +28,7 @@ impl Graph<'_, '_> {
             (parameters::QUANTIZED_DIMENSION, Field::index(axis)),
         ];
         let table = builder.child(&fields);
-        self.writer.channel_scales.extend(is_long.then_some((ty.element(), table)));
+        self.writer.quantizations.insert(ty.element(), table);
         Ok(table)
     }
 
