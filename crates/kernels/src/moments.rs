@@ -125,7 +125,6 @@ impl SimdOp for Gram<'_> {
     type Output = ();
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
     fn eval<I: Isa>(self, isa: I) {
         let (ops, lanes, Self { matrix, width, features, square }) = (isa.f32(), isa.f32().len(), self);
         for left in (0..features).step_by(2 * lanes) {

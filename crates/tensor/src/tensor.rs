@@ -215,7 +215,10 @@ impl Tensor {
                 if result.dtype != self.dtype || result.len() != self.len() {
                     return Err(Error(format!("a constant declared as {self} came out as {result}")));
                 }
-                sources.into_iter().inspect(Self::release_pages).for_each(Self::recycle);
+                for source in sources {
+                    source.release_pages();
+                    source.recycle();
+                }
                 result.blob()
             }
             _ => Err(Error(format!("expected numbers, found {self}"))),
