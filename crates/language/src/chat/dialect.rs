@@ -134,10 +134,10 @@ mod tests {
             ("{{ ', '.join(entry.keys()|sort) }}", "empty, key"),
             (
                 "{{ entry.get('key') }} {{ entry.get('other', 3) }} {{ entry.get('other') is none }}",
-                "v 3 true",
+                "v 3 True",
             ),
             ("{% for a, b in {'k': {'j': 1}.values()}.items() %}{{ a }}{{ b[0] }}{% endfor %}", "k1"),
-            ("{{ entry.empty is none }} {{ entry.key is not none }} {{ absent is none }}", "true true false"),
+            ("{{ entry.empty is none }} {{ entry.key is not none }} {{ absent is none }}", "True True False"),
             ("{{ [1, 2]|tojson(indent=4) }}", "[1, 2]"),
             ("a\n{%- generation -%}\nb{% endgeneration %}", "ab"),
         ] {
