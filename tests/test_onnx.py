@@ -261,6 +261,8 @@ def test_all_that_cannot_be_converted_is_named_at_once(command):
         (Case("y = SplitToSequence(x)", TOKENS), "a sequence"),
         (Case("y = Squeeze(x)", TOKENS, names={"x": ["batch"]}), "--input-shape"),
         (Case("y = Gather(x, i)", TOKENS, i=ints(2)), "out of range"),
+        (Case("y = MaxPool<kernel_shape=[9], strides=[2]>(x)", TOKENS), "larger than the padded input"),
+        (Case("y = ConvTranspose<strides=[2]>(x, w)", TOKENS[..., :0], w=TOKENS.reshape(5, 2, 8)), "are empty"),
         (Case("y = local.F(x)", TOKENS, functions='<domain: "local"> F (v) => (w) { w = local.F(v) }'), "64 deep"),
     ],
 )

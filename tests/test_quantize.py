@@ -181,3 +181,12 @@ def test_training_for_integers(litesmith, tmp_path, weights, bits):
     model = convert(litesmith, case.source, "--strict")
     assert ("int16" in tensor_types(model)) == (bits > 8)
     assert case.decibels(model) > (40 if bits >= 8 else 25)
+
+
+def test_a_trained_range_clips_only_the_use_that_it_was_trained_on(litesmith, tmp_path):
+    def trained(x):
+        total = q.fake_quant_with_min_max_args(x, -4, 4) + q.fake_quant_with_min_max_args(-2 * x, -8, 8)
+        return total - q.fake_quant_with_min_max_args(total, 0, 1)
+
+    case = Case(tmp_path, trained, images(1, 1), images(4, 2))
+    assert case.decibels(convert(litesmith, case.source)) > 40

@@ -225,7 +225,10 @@ fn expand_one_hot(ir: &mut Rewriter, op: Op) -> Match {
     let real = cast(ir, indices, DType::F32)?;
     let spread = reshape(ir, real, &with_size(shape, axis, 1))?;
     let is_hot = apply(ir, &EQUAL, &[spread, positions])?;
-    ir.replace_with(op, &SELECT_V2, &[is_hot, on, off], attrs![])
+    // The kernel takes one number in any shape, whose axes must not be added to the result.
+    let mut scalar = |value| if ir.shape(value)?.is_empty() { Ok(value) } else { reshape(ir, value, &[]) };
+    let operands = [is_hot, scalar(on)?, scalar(off)?];
+    ir.replace_with(op, &SELECT_V2, &operands, attrs![])
 }
 
 /// abs(x)  =>  maximum(x, -x)

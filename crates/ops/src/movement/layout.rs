@@ -62,7 +62,9 @@ impl Meaning for Reverse {
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let axes = inputs[1].to_i64s()?.into_iter().map(|axis| axis_index(axis, inputs[0].rank()));
-        Ok(vec![data::reverse(&inputs[0], &axes.collect::<Result<Vec<_>>>()?)?])
+        let axes = axes.collect::<Result<Vec<_>>>()?;
+        ensure!((0..axes.len()).all(|at| !axes[..at].contains(&axes[at])), "the axes {axes:?} repeat one");
+        Ok(vec![data::reverse(&inputs[0], &axes)?])
     }
 }
 

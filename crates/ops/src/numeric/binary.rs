@@ -186,6 +186,7 @@ impl Meaning for Binary {
 }
 
 /// Operands: the input, the lower bound and the upper bound.
+/// Where the bounds cross, the lower one wins, as in TensorFlow.
 #[derive(Clone, Copy, Debug)]
 pub struct Clip;
 
@@ -196,7 +197,7 @@ impl Meaning for Clip {
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let [input, low, high] = operands(inputs)?;
-        Ok(vec![BinaryFn::Min.of(&BinaryFn::Max.of(input, low)?, high)?])
+        Ok(vec![BinaryFn::Max.of(&BinaryFn::Min.of(input, high)?, low)?])
     }
 }
 

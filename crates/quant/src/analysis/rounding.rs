@@ -41,9 +41,15 @@ pub(super) struct Rounder<'a> {
 
 struct Active<'a> {
     suspect: &'a Suspect,
-    /// The op's meaning, and its constant operands with noise on the weights.
-    noisy: Option<(Box<dyn Meaning>, Vec<Option<Tensor>>)>,
+    noisy: Option<NoisyOp>,
     error: OwnError,
+}
+
+/// An op with noise on its weights.
+struct NoisyOp {
+    meaning: Box<dyn Meaning>,
+    /// For each operand that is a constant.
+    constants: Vec<Option<Tensor>>,
 }
 
 #[derive(Default)]
@@ -96,11 +102,7 @@ impl<'a> Rounder<'a> {
         Ok(rounder)
     }
 
-    fn with_noisy_weights(
-        &mut self,
-        op: Op,
-        (index, params): (usize, &Quantization),
-    ) -> Result<(Box<dyn Meaning>, Vec<Option<Tensor>>)> {
+    fn with_noisy_weights(&mut self, op: Op, (index, params): (usize, &Quantization)) -> Result<NoisyOp> {
         let (module, mut constants) = (self.module, Vec::new());
         for (position, &operand) in module.operands(op).iter().enumerate() {
             let absent = || module.ty(operand).is_none().then(Tensor::absent);
@@ -117,7 +119,7 @@ impl<'a> Rounder<'a> {
                 other => other,
             });
         }
-        Ok((module.op(op).meaning()?, constants))
+        Ok(NoisyOp { meaning: module.op(op).meaning()?, constants })
     }
 
     pub fn observe(&mut self, value: Value, tensor: &mut Tensor) -> Result<()> {
@@ -148,7 +150,7 @@ impl Active<'_> {
         held: &FxHashMap<Value, Held>,
         result: &mut Tensor,
     ) -> Result<()> {
-        if let Some((meaning, constants)) = &self.noisy {
+        if let Some(NoisyOp { meaning, constants }) = &self.noisy {
             let tensor_of = |(operand, constant): (&Value, &Option<Tensor>)| {
                 constant.clone().or_else(|| held.get(operand)?.latest.clone()).unwrap_or_else(Tensor::absent)
             };

@@ -4,7 +4,7 @@ use litesmith_ir::dialects::arith;
 use litesmith_ir::rewrite::Driver;
 use litesmith_ir::{Config, Module, Op, Pass, Place, Result, Session, ensure};
 use litesmith_tensor::{DType, Quantization};
-use litesmith_tfl::ops::{DEQUANTIZE, PSEUDO_CONST, QUANTIZE};
+use litesmith_tfl::ops::{DEQUANTIZE, PSEUDO_CONST, QUANTIZE, SHAPE};
 
 use super::{WeightBits, layers, propagate, recurrent, stats};
 use crate::pairs::{self, is_float};
@@ -30,6 +30,8 @@ pub struct PrepareQuantize {
     /// Functions whose float inputs hold the integers from 0 to 255.
     pub byte_input_functions: Vec<String>,
     pub ignores_byte_inputs: bool,
+    /// Where the model rounds a value for only some of its users, the others get it as it is, and not clipped.
+    pub keeps_unrounded_uses: bool,
 }
 
 impl Default for PrepareQuantize {
@@ -44,6 +46,7 @@ impl Default for PrepareQuantize {
             marks: Marks::default(),
             byte_input_functions: Vec::new(),
             ignores_byte_inputs: false,
+            keeps_unrounded_uses: false,
         }
     }
 }
@@ -66,6 +69,7 @@ pub(super) struct Settings {
     pub float_scales: bool,
     /// Whether constants and fixed ranges get scales that the model does not give them.
     pub infers_ranges: bool,
+    pub keeps_unrounded_uses: bool,
 }
 
 impl Settings {
@@ -78,6 +82,7 @@ impl Settings {
             wide_bias: false,
             float_scales: false,
             infers_ranges: true,
+            keeps_unrounded_uses: false,
         }
     }
 
@@ -90,6 +95,7 @@ impl Settings {
             wide_bias: config.wide_bias,
             float_scales: config.float_scales,
             infers_ranges: config.marks == Marks::Partial,
+            keeps_unrounded_uses: config.keeps_unrounded_uses,
             ..Self::new(bits, signed)
         })
     }
@@ -108,7 +114,7 @@ fn run(module: &mut Module, config: &Config<PrepareQuantize>, session: &mut Sess
         }
     }
     stats::to_pairs(module, settings)?;
-    module.all_ops().into_iter().for_each(|op| route_through_pair(module, op));
+    module.all_ops().into_iter().for_each(|op| route_through_pair(module, op, settings));
     complete(module, settings)
 }
 
@@ -178,11 +184,18 @@ fn mark_byte_inputs(module: &mut Module, function: &str, format: Format) {
 }
 
 /// An integer kernel has no float result, so all users of a result that is quantized get the rounded one.
-fn route_through_pair(module: &mut Module, quantize: Op) {
+fn route_through_pair(module: &mut Module, quantize: Op, settings: Settings) {
     if !module.is(quantize, &QUANTIZE) {
         return;
     }
     let (value, quantized) = (module.operand(quantize, 0), module.result(quantize));
+    let reads_numbers = |user| !module.is(user, &QUANTIZE) && !module.is(user, &SHAPE);
+    if settings.keeps_unrounded_uses
+        && !pairs::is_volatile(module, quantize)
+        && module.users(value).any(reads_numbers)
+    {
+        return;
+    }
     let producer = module.defining_op(value).filter(|&op| wants_integers(module, op));
     let is_plain_user = |module: &Module, op| !module.is(op, &QUANTIZE);
     if let Some(producer) = producer

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use litesmith_ir::def::QuantRule;
 use litesmith_ir::{Module, Op, Value};
 use litesmith_tensor::{Granularity, Quantization};
-use litesmith_tfl::ops::{CONCATENATION, QUANTIZE};
+use litesmith_tfl::ops::{CONCATENATION, QUANTIZE, SHAPE};
 use litesmith_tfl::rounded::moved_params;
 
 use super::prepare::Settings;
@@ -29,7 +29,8 @@ pub(super) fn spread(module: &mut Module, settings: Settings) {
             if params_before(module, value).is_some() || !shares_params(module, op) {
                 continue;
             }
-            if module.constant(value).is_some() {
+            let is_shared = module.users(value).any(|user| user != op && !module.is(user, &SHAPE));
+            if module.constant(value).is_some() || settings.keeps_unrounded_uses && is_shared {
                 pairs::attach_to_operand(module, op, index, params.clone());
             } else {
                 queue.extend(module.defining_op(value));

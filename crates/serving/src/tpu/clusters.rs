@@ -14,7 +14,10 @@ use crate::walk::{all_of, device_of, is_within, reachable, sort, with_nested};
 
 pub static FORM_CLUSTERS: Pass =
     Pass::new("Gather the ops of each TPU cluster into one op, and replicate it", |module, _, _| {
-        form_all(module)
+        form_all(module)?;
+        // A cluster's result may know less of its sizes than the op that passed it on.
+        module.functions().into_iter().for_each(|function| module.sync_function_type(function));
+        Ok(())
     });
 
 struct Group {

@@ -57,7 +57,7 @@ pub(crate) fn clamp(_: OpRef) -> Made {
     boxed(Clamp)
 }
 
-/// [`Clip`], with the lower bound first.
+/// [`Clip`], with the lower bound first. Where the bounds cross, here the upper one wins.
 struct Clamp;
 
 impl Meaning for Clamp {
@@ -66,7 +66,8 @@ impl Meaning for Clamp {
     }
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        Clip.eval(&[1, 0, 2].map(|index| inputs[index].clone()))
+        let raised = BinaryFn::Max.eval(&[inputs[1].clone(), inputs[0].clone()])?.swap_remove(0);
+        BinaryFn::Min.eval(&[raised, inputs[2].clone()])
     }
 }
 

@@ -62,6 +62,8 @@ impl Meaning for Bincount {
 
     fn eval(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let ((dtype, shape), weights) = (infer_from_tensors(self, inputs)?, inputs[2].to_f64s()?);
+        let has_weight_for_each = weights.is_empty() || inputs[2].shape() == inputs[0].shape();
+        ensure!(has_weight_for_each, "the weights {} do not suit {}", inputs[2], inputs[0]);
         let (bins, width) = (shape[shape.len() - 1], inputs[0].shape().last().copied().unwrap_or(1));
         let mut counts = Tensor::full(DType::F64, &shape, 0.0)?.to_f64s()?;
         for (at, number) in inputs[0]

@@ -17,8 +17,10 @@ impl Patches {
         let [size, strides, dilations] =
             ["ksizes", "strides", "rates"].map(|name| spatial(op, &layout, name));
         let padding = Padding::from_name(op.str("padding")?)?;
+        let size = size?;
+        ensure!(size.iter().all(|&len| len > 0), "its patches must have a size, and not {size:?}");
         Ok(Self {
-            size: size?,
+            size,
             window: Window { strides: strides?, dilations: dilations?, input_dilations: Vec::new(), padding },
         })
     }

@@ -22,6 +22,7 @@ pub static SUM_BROADCAST_GRADIENTS: Pass = Pass::new(
                 _ = fix_axes(&mut ir, sum, &facts);
             }
             module.erase_dead_ops(function);
+            module.sync_function_type(function);
         }
         Ok(())
     },

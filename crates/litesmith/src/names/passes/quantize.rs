@@ -258,6 +258,11 @@ pub(super) fn all() -> Vec<NamedPass> {
                 "8, or 4 for large layers with 8-bit activations",
             )
             .option(
+                "keep-unrounded-uses",
+                |own| &mut own.keeps_unrounded_uses,
+                "Where the model rounds a value for only some of its users, do not round it for the others",
+            )
+            .option(
                 "legacy-float-scale",
                 |own| &mut own.float_scales,
                 "Round scales to float32 before zero points are found",

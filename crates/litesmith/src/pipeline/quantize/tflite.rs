@@ -104,6 +104,7 @@ impl Quantization {
             bits,
             wide_bias: true,
             weight_bits: mode.weight_bits(),
+            keeps_unrounded_uses: true,
             ..Default::default()
         }));
         pipeline

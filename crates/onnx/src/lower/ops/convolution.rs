@@ -65,6 +65,7 @@ pub fn convolve<'e>(n: &Node<'e>) -> Match<Term<'e>> {
 fn convolve_transposed<'e>(n: &Node<'e>) -> Match<Term<'e>> {
     let (x, filter, groups, bias) = (n.x()?, n.term(1)?, n.count("group", 1)?, n.optional(2)?);
     let ([inputs, _], taps) = filter_shape(filter)?;
+    require(!x.shape()?.iter().skip(2).any(|&len| len == 0), "its images are empty")?;
     let (mut slides, mut extra) = (listed_slides(n, taps)?, n.per_axis("output_padding", taps.len(), 0)?);
     let (same, wanted) = (Same::of(n)?, n.ints("output_shape")?.unwrap_or_default());
     let wanted = wanted.get(wanted.len().wrapping_sub(taps.len())..);

@@ -6,6 +6,7 @@ use litesmith_lower::toolkit::interpolate::{Taps, weighted_sums};
 use litesmith_lower::toolkit::layout::Channels;
 use litesmith_lower::toolkit::scatter::Update;
 use litesmith_lower::toolkit::statistics;
+use litesmith_ops::Slide;
 
 use super::prelude::*;
 use super::window::{Same, listed_slides, slides};
@@ -48,7 +49,17 @@ fn taps(n: &Node) -> Match<Vec<i64>> {
 
 fn window<'e>(n: &Node<'e>, x: Term<'e>, filler: Option<f64>) -> Match<(Term<'e>, PoolWindow)> {
     let (x, slides) = slides(n, x, &taps(n)?, filler)?;
-    Ok((x, PoolWindow { slides, rounds_up: n.flag("ceil_mode", false)? && Same::of(n)?.is_none() }))
+    let rounds_up = n.flag("ceil_mode", false)? && Same::of(n)?.is_none();
+    // The standard gives such a pool no result, and ONNX Runtime one.
+    let is_disputed = |(slide, &len): (&Slide, &i64)| {
+        let overhang = slide.span() - len - slide.padding[0] - slide.padding[1];
+        len >= 0 && (1..slide.stride).contains(&overhang)
+    };
+    require(
+        rounds_up || !slides.iter().zip(x.shape()?.iter().skip(1)).any(is_disputed),
+        "runtimes disagree on a window that is larger than the padded input",
+    )?;
+    Ok((x, PoolWindow { slides, rounds_up }))
 }
 
 fn max_pool<'e>(n: &Node<'e>) -> Match<Vec<Term<'e>>> {

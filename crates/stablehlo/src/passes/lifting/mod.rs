@@ -29,6 +29,8 @@ fn run(module: &mut Module, config: &Config, session: &mut Session) -> Result<()
     folding.run(module, session)?;
     layers(module).into_iter().try_for_each(|op| affine::fold_into_layer(module, op))?;
     module.erase_dead_ops(module.root());
+    // A layer may know less of its sizes than the op that was folded into it.
+    module.functions().into_iter().for_each(|function| module.sync_function_type(function));
     Ok(())
 }
 
