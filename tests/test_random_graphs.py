@@ -96,6 +96,29 @@ def test_a_short_run_is_clean(litesmith):
     assert int(done.stdout.splitlines()[-1].split()[0]) > 140
 
 
+@pytest.mark.parametrize(("dialect", "count"), [("onnx", 20), ("keras", 6)])
+def test_a_short_run_of_a_format_is_clean(litesmith, dialect, count):
+    command = [
+        sys.executable,
+        "-m",
+        "tests.random_graphs",
+        f"0:{count}",
+        "--dialect",
+        dialect,
+        "--litesmith",
+        litesmith,
+    ]
+    done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert int(done.stdout.splitlines()[-1].split()[0]) > 0.8 * count
+
+
+def test_a_wrong_result_from_onnx_is_caught(checker):
+    text = "v = Add(Tanh(x), 1.0); Sub(Reshape(Mul(Reshape(v, [-1]), 2.0), [2, 3]), v)"
+    assert outcome(checker, "onnx", "convert", [[2, 3]], text).verdict == "right"
+    assert outcome(checker, "onnx", "convert --disable copy_overwritten_view", [[2, 3]], text).verdict == "wrong"
+
+
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_stays_away(checker, name):
     found = outcome(checker, *FAULTS[name])

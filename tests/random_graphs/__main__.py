@@ -1,4 +1,4 @@
-"""Converts seeded random programs, and checks LiteRT's results against TensorFlow's and JAX's."""
+"""Converts seeded random programs, and checks LiteRT's results against those of their own framework."""
 
 import argparse
 import collections
@@ -14,6 +14,8 @@ from .worker import Crash
 
 # By the seed's last digit. A JAX program costs a compilation.
 DIALECTS = ["tf", "tfl", "tf", "stablehlo", "tfl", "tf", "tfl", "tf", "stablehlo", "tfl"]
+# These run only when they are named, and then on every seed.
+FORMATS = ["keras", "onnx", "torch"]
 VERDICTS = ["right", "rounding", "not finite", "refused", "wrong"]
 
 
@@ -21,7 +23,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser("python -m tests.random_graphs", description=__doc__)
     parser.add_argument("seeds", nargs="+", help="numbers, or ranges such as 0:20000")
     parser.add_argument("--litesmith", default="target/release/litesmith", help="the binary")
-    parser.add_argument("--dialect", choices=sorted(set(DIALECTS)), help="take only the seeds of this dialect")
+    parser.add_argument("--dialect", choices=sorted({*DIALECTS, *FORMATS}), help="take only this dialect")
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="print each program, and leave the last one's files"
     )
@@ -54,7 +56,7 @@ class Tally:
 
     def report(self, rewrites):
         print(f"{'':14}" + "".join(f"{verdict:>12}" for verdict in VERDICTS))
-        for kind, counts in sorted(self.counts.items(), key=lambda item: (item[0] not in DIALECTS, item[0])):
+        for kind, counts in sorted(self.counts.items(), key=lambda item: (item[0] not in DIALECTS + FORMATS, item[0])):
             print(f"{kind:14}" + "".join(f"{counts[verdict]:12}" for verdict in VERDICTS))
         for cause, count in self.refusals.most_common():
             print(f"refused {count} times: {cause}")
@@ -95,7 +97,8 @@ def main():
         checker = Checker(arguments.litesmith, arguments.keep or Path(temporary))
         checker.folder.mkdir(exist_ok=True)
         for seed in seeds(arguments.seeds):
-            if arguments.dialect in (None, dialect := DIALECTS[seed % len(DIALECTS)]):
+            dialect = arguments.dialect if arguments.dialect in FORMATS else DIALECTS[seed % len(DIALECTS)]
+            if arguments.dialect in (None, dialect):
                 try_seed(checker, tally, dialect, seed, arguments.keep)
             if seed % 1000 == 999:
                 print(f"up to seed {seed}: {tally.wrong()} wrong\n", file=sys.stderr, flush=True)

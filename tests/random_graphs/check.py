@@ -39,6 +39,10 @@ LIMITS = {
     "the window slides along must be known|windows of symbolic size|select_and_scatter.*sizes must be known"
     "|size of its axis must be known|reduced axes must be known"
     "|several keys needs a known length": "a reduction or a sort with no kernel, along a dynamic axis",
+    "its (weights|images) are empty|axis .* is empty": "a convolution or a search along an axis without elements",
+    "the height and the width of its input must be fixed": "a Keras crop of images of dynamic size",
+    "runtimes disagree": "an ONNX operator on which the standard and ONNX Runtime differ",
+    r"\((onnx|aten)\..*must be known(.*\n)+.*`--input-shape`": "an op of ONNX or PyTorch that needs a dynamic size",
 }
 
 

@@ -15,7 +15,9 @@ EXACT = re.compile(
     r"|split|squeeze|tile|top_k|transpose|unpack|zeros_like)\(|v\d+\["
 )
 # Kernels compute these to a fixed number of places, even near zero.
-APPROXIMATED = re.compile(r"elu|erf|log|sin|cos|tan|soft|sigmoid|swish|silu|mish|fft|gamma|resize|lstm")
+APPROXIMATED = re.compile(
+    r"elu|erf|log|sin|cos|tan|soft|sigmoid|swish|silu|mish|fft|gamma|resize|lstm|gru|rnn", re.IGNORECASE
+)
 
 
 def weights(seed, shape):
@@ -28,6 +30,7 @@ CONSTANTS = {
     "full": lambda value, shape: np.full(shape, value, np.bool_ if isinstance(value, bool) else np.float32),
     "ids": lambda seed, shape, low, high: np.random.default_rng(seed).integers(low, high, shape, np.int32),
     "ints": lambda values: np.array(values, np.int32),
+    "ints64": lambda values: np.array(values, np.int64),
     "inf": float("inf"),
     "s": np.s_,
 }

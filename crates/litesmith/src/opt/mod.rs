@@ -34,6 +34,11 @@ pub fn has_rewrite(name: &str) -> bool {
     crate::names::rewrite(name).is_ok()
 }
 
+/// A name may come more than once.
+pub fn rewrite_names() -> impl Iterator<Item = &'static str> {
+    crate::names::rewrites().map(|rewrite| rewrite.name)
+}
+
 /// Runs the command on the arguments that follow `opt`.
 pub fn run(arguments: &[impl AsRef<OsStr>]) -> crate::Result<()> {
     let options = Options::parse(arguments).map_err(crate::Error::usage)?;

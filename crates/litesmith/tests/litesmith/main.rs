@@ -1,8 +1,10 @@
 //! Tests of the library.
 
 mod passes;
+mod patterns;
 
 fn main() -> std::process::ExitCode {
     let arguments = libtest_mimic::Arguments::from_args();
-    libtest_mimic::run(&arguments, passes::trials()).exit_code()
+    let trials = passes::trials().into_iter().chain(patterns::trials()).collect();
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -1,12 +1,12 @@
 //! Runs the cases under `tests/passes`, whose README describes them.
 
 mod case;
-mod results;
+pub mod results;
 mod short_form;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use case::Case;
+pub use case::Case;
 use libtest_mimic::Trial;
 use litesmith::opt::{self, Options};
 use litesmith_ir::def::traits;
@@ -14,10 +14,17 @@ use litesmith_ir::text::{self, Source};
 use litesmith_ir::{Module, Result, Session, bail, ensure, error};
 use walkdir::WalkDir;
 
-/// One test for each case, named by its file and line, as in `passes/optimize/layout.test:12`.
+/// One test for each case.
 pub fn trials() -> Vec<Trial> {
+    let trial =
+        |(name, path, case): (String, PathBuf, Case)| Trial::test(name, move || Ok(check(&case, &path)?));
+    cases().into_iter().map(trial).collect()
+}
+
+/// Each case with its file, and its name, as in `passes/optimize/layout.test:12`.
+pub fn cases() -> Vec<(String, PathBuf, Case)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes");
-    let mut trials = Vec::new();
+    let mut cases = Vec::new();
     for entry in WalkDir::new(&root).sort_by_file_name() {
         let path = entry.unwrap().into_path();
         if path.extension().is_none_or(|extension| extension != "test") {
@@ -25,12 +32,10 @@ pub fn trials() -> Vec<Trial> {
         }
         let file = path.strip_prefix(&root).unwrap().to_string_lossy().replace('\\', "/");
         for case in Case::all(&std::fs::read_to_string(&path).unwrap()) {
-            let name = format!("passes/{file}:{}", case.line);
-            let path = path.clone();
-            trials.push(Trial::test(name, move || Ok(check(&case, &path)?)));
+            cases.push((format!("passes/{file}:{}", case.line), path.clone(), case));
         }
     }
-    trials
+    cases
 }
 
 fn check(case: &Case, path: &Path) -> Result<()> {
@@ -58,12 +63,16 @@ fn check(case: &Case, path: &Path) -> Result<()> {
         })
 }
 
-fn transform(case: &Case, options: &Options, session: &mut Session) -> Result<(Module, Module)> {
+pub fn parse(case: &Case, options: &Options) -> Result<Module> {
     let source = Source { first_line: case.line, ..Source::new("case", &case.text) };
-    let before = match case.text.contains("func.func") {
+    match case.text.contains("func.func") {
         true => text::parse(source, opt::registry(), options.parse),
         false => short_form::parse(source, case.get("dialect").unwrap_or("tfl")),
-    }?;
+    }
+}
+
+fn transform(case: &Case, options: &Options, session: &mut Session) -> Result<(Module, Module)> {
+    let before = parse(case, options)?;
     let mut after = before.clone();
     options.transform(&mut after, session, &mut |_, _| {})?;
     Ok((before, after))

@@ -16,21 +16,32 @@ pub fn compare(case: &Case, before: &Module, after: &Module) -> Result<()> {
         let name = before.symbol_name(function).unwrap();
         let changed = after.function(name).ok_or_else(|| error!("the function `{name}` is gone"))?;
         for run in 0..RUNS {
-            let types = before.function_type(function).0.iter().zip(100 * run..);
-            let inputs = types.map(|(&ty, seed)| input(case, ty, seed)).collect::<Result<Vec<_>>>()?;
+            let inputs = inputs(case, before, function, run)?;
             let expected = results(before, function, &inputs)
                 .map_err(|error| error.context("before the passes").help("see `range:` and `eval: no`"))?;
             let actual =
                 results(after, changed, &inputs).map_err(|error| error.context("after the passes"))?;
-            ensure!(expected.len() == actual.len(), "`{name}` gives {} results", actual.len());
-            let tolerance = case.numbers("tolerance").map_or(1e-4, |numbers| numbers[0]);
-            for (index, (expected, actual)) in expected.iter().zip(&actual).enumerate() {
-                ensure!(
-                    are_close(expected, actual, tolerance)?,
-                    "result {index} of `{name}` was {expected:?}, and is {actual:?}"
-                );
-            }
+            check_close(case, &expected, &actual, 0.0).map_err(|error| error.context(format!("`{name}`")))?;
         }
+    }
+    Ok(())
+}
+
+/// The inputs of the call with the number `run`.
+pub fn inputs(case: &Case, module: &Module, function: Op, run: u64) -> Result<Vec<Tensor>> {
+    let types = module.function_type(function).0.iter().zip(100 * run..);
+    types.map(|(&ty, seed)| input(case, ty, seed)).collect()
+}
+
+/// Floats may differ by the case's tolerance, and by `slack` on top of that.
+pub fn check_close(case: &Case, expected: &[Tensor], actual: &[Tensor], slack: f64) -> Result<()> {
+    ensure!(expected.len() == actual.len(), "there are {} results", actual.len());
+    let tolerance = case.numbers("tolerance").map_or(1e-4, |numbers| numbers[0]);
+    for (index, (expected, actual)) in expected.iter().zip(actual).enumerate() {
+        ensure!(
+            are_close(expected, actual, tolerance, slack)?,
+            "result {index} was {expected:?}, and is {actual:?}"
+        );
     }
     Ok(())
 }
@@ -65,7 +76,7 @@ fn input(case: &Case, ty: Type, seed: u64) -> Result<Tensor> {
 }
 
 /// Quantized results come as the real numbers that they stand for.
-fn results(module: &Module, function: Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+pub fn results(module: &Module, function: Op, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let results = Evaluator::new(module, function)?.run(inputs.to_vec())?;
     let real = |(result, ty): (Tensor, &Type)| match ty.quantization() {
         Some(parameters) => Ok(parameters.dequantize(&result)?),
@@ -74,7 +85,7 @@ fn results(module: &Module, function: Op, inputs: &[Tensor]) -> Result<Vec<Tenso
     results.into_iter().zip(module.function_type(function).1).map(real).collect()
 }
 
-fn are_close(expected: &Tensor, actual: &Tensor, tolerance: f64) -> Result<bool> {
+fn are_close(expected: &Tensor, actual: &Tensor, tolerance: f64, slack: f64) -> Result<bool> {
     if !expected.dtype().is_float()
         || (expected.dtype(), expected.shape()) != (actual.dtype(), actual.shape())
     {
@@ -85,7 +96,8 @@ fn are_close(expected: &Tensor, actual: &Tensor, tolerance: f64) -> Result<bool>
         .iter()
         .filter(|value| value.is_finite())
         .fold(0.0, |largest, value| value.abs().max(largest));
-    let is_close =
-        |(a, b): (&f64, f64)| *a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= tolerance * largest;
+    let is_close = |(a, b): (&f64, f64)| {
+        *a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= tolerance * largest + slack
+    };
     Ok(expected.iter().zip(actual).all(is_close))
 }
