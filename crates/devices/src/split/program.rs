@@ -240,8 +240,11 @@ impl Builder<'_> {
             let operand = node.operands[index];
             self.fetch(operand, request.operand(rule, index, graph.tensors[operand].shape))
         };
-        if let Kind::Slice(data) = rule.kind {
-            return fetch(data);
+        let amounts = request.amounts(rule);
+        match rule.kind {
+            Kind::Slice(data) => return fetch(data),
+            Kind::Pad if amounts == NO_PADDING => return fetch(0),
+            _ => {}
         }
         let mut operands: SmallVec<[Source; 3]> = (0..node.operands.len()).map(fetch).collect();
         if let Some(amounts) = request.padding.filter(|&amounts| amounts != NO_PADDING) {
@@ -252,7 +255,7 @@ impl Builder<'_> {
         let action = Action::Run {
             node: self.stretch.start + position,
             drops_padding: request.padding.is_some(),
-            amounts: request.amounts(rule),
+            amounts,
         };
         self.add(action, operands, node.result, request.result().shape())
     }

@@ -58,7 +58,14 @@ impl Rule {
             rule: Self { kind: Kind::Plain, mappings: [Mapping::Whole; MAX_RANK], links },
         };
         builder.follow_op(result)?;
-        Some(builder.rule)
+        // A tile may go without its slice or pad op, so that must not give the stored values another scale.
+        let passed_on = match builder.rule.kind {
+            Kind::Slice(operand) => Some(op.operand_type(operand).element()),
+            Kind::Pad => Some(op.operand_type(0).element()),
+            _ => None,
+        };
+        let element = op.result_type(result).ok()?.element();
+        passed_on.is_none_or(|own| own == element).then_some(builder.rule)
     }
 }
 
