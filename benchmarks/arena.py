@@ -42,13 +42,20 @@ def unet() -> Any:
         x = layers.MaxPool2D()(skips[-1])
     x = layers.Conv2D(32, 3, padding="same", activation="relu")(x)
     for skip in reversed(skips):
-        x = layers.Concatenate()([skip, layers.UpSampling2D()(x)])
+        x = layers.Concatenate()([skip, layers.Resizing(*skip.shape[1:3], "nearest")(x)])
         x = layers.Conv2D(skip.shape[-1], 3, padding="same", activation="relu")(x)
     return keras.Model(image, layers.Conv2D(2, 1)(x))
 
 
 def mobilenet(family: Any, size: int, alpha: float) -> Any:
-    return family(input_tensor=keras.Input((size, size, 3), batch_size=1), alpha=alpha, weights=None)
+    inner = family((size, size, 3), alpha=alpha, weights=None, classifier_activation=None)
+    # With the initial statistics of its batch norms, all its activations would fade to zero.
+    for layer in inner.layers:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum = 0.0
+    inner(np.random.default_rng(0).random((2, size, size, 3), np.float32), training=True)
+    image = keras.Input((size, size, 3), batch_size=1)
+    return keras.Model(image, inner(image))
 
 
 # Each with the share of the peer's arena that it is given.
