@@ -12,7 +12,7 @@ import tensorflow as tf
 import tf_keras
 from ai_edge_litert.interpreter import Interpreter
 from conversions import decibels
-from saved_models import assert_same_answers, convert, noise, ops_of, save, serving, whole
+from saved_models import SLOW, assert_same_answers, convert, noise, ops_of, save, serving, whole
 
 BATCH = 6
 
@@ -50,6 +50,10 @@ def words(k):
 
 def dense(k):
     return [k.Input((5,)), k.layers.Dense(8, "relu"), k.layers.BatchNormalization(), k.layers.PReLU()]
+
+
+def recurrent(k):
+    return [k.Input((4,), dtype="int32"), k.layers.Embedding(9, 3), k.layers.LSTM(4)]
 
 
 def dropout(k):
@@ -104,11 +108,18 @@ CASES = {
         lambda: tf_keras.optimizers.legacy.Adam(epsilon=1e-3),
     ),
     "keras 2, words, legacy momentum": (tf_keras, words, lambda: tf_keras.optimizers.legacy.SGD(0.1, 0.9)),
+    "keras 2, recurrent, descent": (tf_keras, recurrent, lambda: tf_keras.optimizers.SGD(1.0)),
     "keras 2, dense, adam": (tf_keras, dense, lambda: tf_keras.optimizers.Adam(0.01, epsilon=1e-3)),
 }
+SLOW_CASES = [
+    "keras 3, words, adam",
+    "keras 3, dropout, rmsprop",
+    "keras 2, convolutions, legacy adam",
+    "keras 2, recurrent, descent",
+]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[SLOW] if name in SLOW_CASES else []) for name in CASES])
 def test_training_with_any_batch_size(litesmith, tmp_path, name):
     k, layers, optimizer = CASES[name]
     source, spec = trainable(tmp_path, k, layers, optimizer())
@@ -122,7 +133,7 @@ def test_a_fixed_batch_leaves_no_arithmetic_on_shapes(litesmith, tmp_path):
     assert_trains_alike(model, source, spec)
 
 
-@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras 3", "keras 2"])
+@pytest.mark.parametrize("k", [keras, pytest.param(tf_keras, marks=SLOW)], ids=["keras 3", "keras 2"])
 def test_batch_norm_by_the_batch_keeps_no_state(litesmith, tmp_path, k):
     k.utils.set_random_seed(0)
     model = k.Sequential([k.Input((8, 8, 3)), k.layers.Conv2D(4, 3), k.layers.BatchNormalization(), k.layers.ReLU()])
@@ -149,6 +160,14 @@ def test_an_op_may_take_a_variable_twice(litesmith, tmp_path):
 
     source = save(tmp_path, squares, [noise(3, 4)], owner=owner)
     assert_same_answers(convert(litesmith, source), source, [serving(noise(3, 4))] * 2)
+
+
+def test_a_variable_may_grow(litesmith, tmp_path):
+    owner = tf.Module()
+    owner.seen = tf.Variable(noise(2, 4), shape=[None, 4])
+    x = noise(3, 4)
+    source = save(tmp_path, lambda x: owner.seen.assign(tf.concat([owner.seen * 2, x], 0)) + 1, [x], owner=owner)
+    assert_same_answers(convert(litesmith, source), source, [serving(x)] * 3)
 
 
 def test_the_example_learns(litesmith, monkeypatch, capsys):
