@@ -52,6 +52,10 @@ def dense(k):
     return [k.Input((5,)), k.layers.Dense(8, "relu"), k.layers.BatchNormalization(), k.layers.PReLU()]
 
 
+def recurrent(k):
+    return [k.Input((4,), dtype="int32"), k.layers.Embedding(9, 3), k.layers.LSTM(4)]
+
+
 def dropout(k):
     return [k.Input((5,)), k.layers.Dense(8, "tanh"), k.layers.Dropout(0.3, seed=1)]
 
@@ -104,6 +108,7 @@ CASES = {
         lambda: tf_keras.optimizers.legacy.Adam(epsilon=1e-3),
     ),
     "keras 2, words, legacy momentum": (tf_keras, words, lambda: tf_keras.optimizers.legacy.SGD(0.1, 0.9)),
+    "keras 2, recurrent, descent": (tf_keras, recurrent, lambda: tf_keras.optimizers.SGD(1.0)),
     "keras 2, dense, adam": (tf_keras, dense, lambda: tf_keras.optimizers.Adam(0.01, epsilon=1e-3)),
 }
 
@@ -149,6 +154,14 @@ def test_an_op_may_take_a_variable_twice(litesmith, tmp_path):
 
     source = save(tmp_path, squares, [noise(3, 4)], owner=owner)
     assert_same_answers(convert(litesmith, source), source, [serving(noise(3, 4))] * 2)
+
+
+def test_a_variable_may_grow(litesmith, tmp_path):
+    owner = tf.Module()
+    owner.seen = tf.Variable(noise(2, 4), shape=[None, 4])
+    x = noise(3, 4)
+    source = save(tmp_path, lambda x: owner.seen.assign(tf.concat([owner.seen * 2, x], 0)) + 1, [x], owner=owner)
+    assert_same_answers(convert(litesmith, source), source, [serving(x)] * 3)
 
 
 def test_the_example_learns(litesmith, monkeypatch, capsys):

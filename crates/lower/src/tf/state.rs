@@ -1,7 +1,10 @@
 //! Variables that the model writes, and the function that sets them and the tables up.
 
 use litesmith_ir::rewrite::{Driver, Match, Rewriter, require};
-use litesmith_ir::{Attr, Attrs, INITIALIZER, Module, Op, Pass, Place, Signature, attrs, rewrites};
+use litesmith_ir::{
+    Attr, Attrs, INITIALIZER, Module, Op, Pass, Place, Signature, Type, Value, attrs, rewrites,
+};
+use litesmith_tensor::DType;
 use litesmith_tf::dialects::saved_model::SESSION_INITIALIZER;
 use litesmith_tf::ops as tf;
 use litesmith_tfl::ops as tfl;
@@ -19,7 +22,7 @@ pub static LEGALIZE_VARIABLES: Pass = Pass {
 };
 
 fn lower_variable_handle(ir: &mut Rewriter, op: Op) -> Match {
-    let is_storable = |held: litesmith_ir::Type| tfl::READ_VARIABLE.results[0].takes_element(held);
+    let is_storable = |held: Type| tfl::READ_VARIABLE.results[0].takes_element(held);
     require(
         tf::held_type(ir.ty(ir.result(op))).is_none_or(is_storable),
         "LiteRT's variables cannot hold its type",
@@ -31,8 +34,24 @@ fn lower_variable_handle(ir: &mut Rewriter, op: Op) -> Match {
 
 fn lower_variable_access(ir: &mut Rewriter, op: Op) -> Match {
     let builtin = if ir.is(op, &tf::READ_VARIABLE_OP) { &tfl::READ_VARIABLE } else { &tfl::ASSIGN_VARIABLE };
-    let operands = ir.operands(op).to_vec();
-    ir.replace_with(op, builtin, &operands, Attrs::new())
+    let mut operands = ir.operands(op).to_vec();
+    if !holds_bits(ir, operands[0]) {
+        return ir.replace_with(op, builtin, &operands, Attrs::new());
+    }
+    if let Some(contents) = operands.get_mut(1) {
+        let ty = ir.ty(*contents).with_element(DType::I32);
+        *contents = ir.build_as(&tfl::BITCAST, &[*contents], Attrs::new(), ty)?;
+        return ir.replace_with(op, builtin, &operands, Attrs::new());
+    }
+    let ty = ir.ty(ir.result(op)).with_element(DType::I32);
+    let bits = ir.build_as(builtin, &operands, Attrs::new(), ty)?;
+    ir.replace_with(op, &tfl::BITCAST, &[bits], Attrs::new())
+}
+
+/// XNNPACK takes a variable of floats into memory of a fixed size, so one whose size may change is kept as int32.
+fn holds_bits(ir: &Rewriter, handle: Value) -> bool {
+    let may_change = |held: Type| held.dtype() == Some(DType::F32) && held.static_shape().is_none();
+    tf::held_type(ir.ty(handle)).is_some_and(may_change) && !litesmith_tfl::is_as_in_version_1(ir)
 }
 
 pub static INSERT_CALL_ONCE: Pass =

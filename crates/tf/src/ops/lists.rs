@@ -1,13 +1,15 @@
 //! Tensor lists, which `TensorArray` and recurrent layers are made of.
 
 use litesmith_ir::eval::control as plan;
-use litesmith_ir::{Attr, attrs};
+use litesmith_ir::{Attr, Type, attrs};
 use litesmith_ops::control::Planned;
 
 use super::prelude::*;
 
 /// A longer list comes from a damaged file.
 const LONGEST_LIST: usize = 1 << 24;
+/// Marks the ops that stand for a `TensorListPopBack`.
+pub(crate) const POPS: &str = "_pops";
 const ELEMENT_DTYPE: AttrSpec = unread("element_dtype");
 
 rows! {
@@ -21,6 +23,15 @@ rows! {
         .control(|_, _| compute(|inputs| Ok(List::of(inputs)?.resized(&inputs[1])?.into())));
     TENSOR_LIST_LENGTH = tf!(TensorListLength(input_handle) -> length: int32)
         .control(|_, _| compute(|inputs| Ok(Tensor::scalar(List::of(inputs)?.0.len() as i32))));
+    /// A list does not keep the shape that it was declared with, so that of its first item stands in.
+    TENSOR_LIST_ELEMENT_SHAPE = tf!(TensorListElementShape(input_handle) -> element_shape: shape_type)
+        .control(|op, _| {
+            let dtype = result_dtype(op, 0)?;
+            plan(move |inputs, _| {
+                let first = List::of(&inputs)?.0.into_iter().flatten().next();
+                ShapeOf(dtype).eval(&[first.ok_or_else(|| error!("the list has no item to take a shape from"))?])
+            })
+        });
     TENSOR_LIST_SET_ITEM = tf!(TensorListSetItem(input_handle, index, item) -> output_handle: variant)
         .attrs(&[flag("resize_if_index_out_of_bounds", false)])
         .control(|op, _| {
@@ -49,6 +60,8 @@ rows! {
         }));
     TENSOR_LIST_STACK = tf!(TensorListStack(input_handle, element_shape) -> tensor: element_dtype).attrs(&[int("num_elements", -1)])
         .control(|op, _| reading(op, |stacked, _| Ok(vec![stacked])));
+    TENSOR_LIST_POP_BACK = tf!(TensorListPopBack(input_handle, element_shape) -> output_handle: variant, tensor: element_dtype)
+        .formula(|f| expand(f, pop));
     TENSOR_LIST_SPLIT = tf!(TensorListSplit(tensor, element_shape, lengths) -> output_handle: variant)
         .formula(|f| expand(f, split));
     TENSOR_LIST_SCATTER_V2 = tf!(TensorListScatterV2(tensor, indices, element_shape, num_elements) -> output_handle: variant)
@@ -73,6 +86,15 @@ rows! {
 fn list_op<'g>(def: &'static OpDef, operands: &[Expr<'g>], dtype: DType) -> Expr<'g> {
     let (g, attrs) = (operands[0].g, attrs!["element_dtype" => Attr::Type(dtype.into())]);
     g.op_as(def, operands, attrs, g.read(|op| op.module.ty(op.results()[0])))
+}
+
+fn pop<'g>(g: &'g Graph<'g>) -> Results<'g> {
+    let ([list, element_shape], dtype) = (g.operands()?, g.result_dtype(1)?);
+    let attrs = attrs!["element_dtype" => Attr::Type(dtype.into()), POPS => Attr::Unit];
+    let marked = |def, operands: &[Expr<'g>], ty| g.op_as(def, operands, attrs.clone(), ty);
+    let last = marked(&TENSOR_LIST_LENGTH, &[list], Type::tensor(DType::I32, &[])) - 1.0;
+    let item = marked(&TENSOR_LIST_GET_ITEM, &[list, last, element_shape], Type::unranked(dtype));
+    Ok(vec![marked(&TENSOR_LIST_RESIZE, &[list, last], g.read(|op| op.result_type(0))?), item])
 }
 
 fn split<'g>(g: &'g Graph<'g>) -> Results<'g> {

@@ -11,7 +11,7 @@ use super::support::*;
 pub static COPY_ALIASED_RESULTS: Pass = Pass {
     rewrites: &[
         rewrites![copy_aliased_result: [YIELD], copy_overwritten_view: [], widen_returned_constant: [DEQUANTIZE]],
-        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE], read_for_each_operand: [READ_VARIABLE]],
+        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE], read_for_each_operand: [READ_VARIABLE], read_without_a_rank: [READ_VARIABLE]],
     ],
     ..Pass::new(
         "Copy what a loop moves, what a branch gives twice, and what an op would overwrite too early",
@@ -86,6 +86,16 @@ fn read_for_each_operand(ir: &mut Rewriter, read: Op) -> Match {
     let contents = ir.result(again);
     ir.set_operand(repeated.op, repeated.index(), contents);
     Ok(())
+}
+
+/// The kernel gives its result the variable's present shape only if it has no rank. Otherwise a dynamic size stays 1.
+fn read_without_a_rank(ir: &mut Rewriter, read: Op) -> Match {
+    let contents = ir.result(read);
+    let (ty, operands, attrs) = (ir.ty(contents), ir.operands(read).to_vec(), ir.attrs(read).clone());
+    let rank = ty.shape().filter(|shape| shape.contains(&DYNAMIC)).or_skip()?.len();
+    let unranked = ir.build_as(&READ_VARIABLE, &operands, attrs, Type::unranked(ty.element()))?;
+    let shape = ir.build_as(&SHAPE, &[unranked], attrs![], Type::tensor(DType::I32, &[rank as i64]))?;
+    ir.replace_with(read, &RESHAPE, &[unranked, shape], attrs![])
 }
 
 /// These leave their result in their operand's memory.

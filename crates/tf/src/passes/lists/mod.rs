@@ -32,7 +32,10 @@ static CHANGERS: [&OpDef; 4] = [
     &TENSOR_LIST_SCATTER_INTO_EXISTING_LIST,
     &TENSOR_LIST_RESIZE,
 ];
-static READERS: [&OpDef; 5] = [
+/// The gradient of a loop applies these to lists. They mean the same for the tensor.
+static SUMS: [&OpDef; 2] = [&ZEROS_LIKE, &ADD_N];
+static READERS: [&OpDef; 6] = [
+    &TENSOR_LIST_ELEMENT_SHAPE,
     &TENSOR_LIST_CONCAT_V2,
     &TENSOR_LIST_GET_ITEM,
     &TENSOR_LIST_GATHER,
@@ -62,6 +65,7 @@ fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Ses
     }
     let (may_stay, is_single_batch) = (config.lists_may_stay, config.assumes_single_batch);
     for mut function in module.functions() {
+        mark_stacks(module, function);
         // Whether items differ in shape shows only once their list is a tensor, so that takes a fresh start.
         while let made @ [_, ..] = &makers(module, function)[..] {
             let original = module.clone_op(function, Place::After(function), &mut Default::default());
@@ -82,6 +86,24 @@ fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Ses
         }
     }
     Ok(())
+}
+
+/// Marks an empty list that is only pushed onto and popped, as those that keep a loop's values for its gradient.
+/// It gets a spare item that nothing can see, as LiteRT's loops may fail on a tensor that grows from nothing.
+const STACK: &str = "_is_stack";
+
+fn mark_stacks(module: &mut Module, function: Op) {
+    for family in families(module, function) {
+        let (pops, others): (Vec<Op>, Vec<Op>) = members(module, &family)
+            .into_iter()
+            .flatten()
+            .partition(|&op| module.attrs(op).get(POPS).is_some());
+        let only_pushes =
+            others.iter().all(|&op| [&EMPTY_TENSOR_LIST, &TENSOR_LIST_PUSH_BACK].contains(&module.def(op)));
+        if only_pushes && !pops.is_empty() {
+            others.into_iter().for_each(|op| module.set_attr(op, STACK, Attr::Unit));
+        }
+    }
 }
 
 struct Failure {
@@ -158,6 +180,7 @@ fn flows(module: &Module, op: Op) -> Vec<(Value, Value)> {
     let blocks = || (0..module.regions(op).len()).filter_map(|index| module.entry(op, index));
     let sources: Vec<&[Value]> = match module.def(op) {
         def if CHANGERS.contains(&def) => vec![module.operands(op)],
+        def if SUMS.contains(&def) => module.operands(op).chunks(1).collect(),
         def if def == &IF_REGION || def == &CASE_REGION => {
             blocks().map(|block| module.yielded(block)).collect()
         }
@@ -181,7 +204,12 @@ fn members(module: &Module, family: &Family) -> Option<Vec<Op>> {
     let mut members = Vec::new();
     for &value in &family.values {
         let source = module.defining_op(value).or_else(|| module.owner_of(module.home_of(value)?))?;
-        members.extend(module.users(value).chain([source]).filter(|&op| !is_control(op)));
+        members.extend(
+            module
+                .users(value)
+                .chain([source])
+                .filter(|&op| !is_control(op) && !SUMS.contains(&module.def(op))),
+        );
     }
     members.sort();
     members.dedup();
@@ -213,6 +241,11 @@ fn lower(ir: &mut Rewriter, op: Op, family: &mut Family) -> Match {
         }
         _ if def == &TENSOR_LIST_FROM_TENSOR || def == &TENSOR_LIST_STACK => list,
         _ if def == &TENSOR_LIST_LENGTH => size_along(ir, list, 0)?,
+        _ if def == &TENSOR_LIST_ELEMENT_SHAPE => {
+            let (shape, one) = (ir.build(&SHAPE, &[list], Attrs::new())?, ir.make_i32s(&[1])?);
+            let sizes = ir.build(&STRIDED_SLICE, &[shape, one, one, one], attrs!["end_mask" => 1i64])?;
+            ir.build_as(&CAST, &[sizes], Attrs::new(), Type::unranked(ir.ty(ir.result(op)).element()))?
+        }
         _ if def == &TENSOR_LIST_CONCAT_V2 => {
             family.is_indexed = true;
             return join_items(ir, op, list);

@@ -1,11 +1,11 @@
 //! Lists whose items differ in shape. Each item is padded to the largest, and a second list holds the true shapes.
 
-use litesmith_ir::rewrite::{Match, OrMiss, Rewriter};
+use litesmith_ir::rewrite::{Match, OrMiss, Rewriter, expect};
 use litesmith_ir::{Attr, Attrs, Block, Location, Module, Op, OpDef, Place, Type, Value, attrs};
 use litesmith_tensor::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{CHANGERS, Family, MAKERS, size_along};
+use super::{CHANGERS, Family, MAKERS, SUMS, size_along};
 use crate::ops::{self, *};
 
 /// Marks the ops that make such a list, once it has a list of shapes beside it.
@@ -63,6 +63,7 @@ fn blocks(module: &Module, op: Op) -> Vec<Block> {
 
 fn follow(ir: &mut Rewriter, op: Op, shapes: &mut Shapes) -> Match {
     let (def, mut operands) = (ir.def(op), ir.operands(op).to_vec());
+    expect(!SUMS.contains(&def) && def != &TENSOR_LIST_ELEMENT_SHAPE)?;
     let any_shape = ir.make_scalar(DType::I32, -1.0)?;
     if MAKERS.contains(&def) {
         ir.set_attr(op, PADDED, Attr::Unit);
