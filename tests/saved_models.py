@@ -1,11 +1,17 @@
 """Saving with TensorFlow, converting, and comparing LiteRT's answers with TensorFlow's."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+
+SLOW = pytest.mark.skipif(os.environ.get("FLEX_CASES") != "all", reason="runs with FLEX_CASES=all")
+# Fixed sizes take the same lowerings as a dynamic batch, and fold more of them.
+BATCHES = pytest.mark.parametrize("dynamic", [pytest.param((), marks=SLOW), (0,)], ids=["fixed", "dynamic"])
 
 
 def noise(*shape, seed=0):

@@ -9,10 +9,10 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from ai_edge_litert.interpreter import Interpreter
-from saved_models import assert_close, attempt, convert, noise, save
+from saved_models import SLOW, assert_close, attempt, convert, noise, save
 
 X, IMAGES = noise(3, 3), noise(2, 8, 8, 3)
-BOTH_KERAS = pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras 3", "keras 2"])
+BOTH_KERAS = pytest.mark.parametrize("k", [keras, pytest.param(tf_keras, marks=SLOW)], ids=["keras 3", "keras 2"])
 
 
 def refusal(litesmith, source, *flags):
@@ -155,6 +155,7 @@ def test_active_augmentation_is_named_with_the_way_to_export_without_it(litesmit
     assert_close(logits, model(IMAGES, training=False))
 
 
+@SLOW
 def test_a_model_that_is_random_on_purpose_converts(litesmith, tmp_path):
     image = keras.Input(IMAGES.shape[1:], name="image")
     noisy = keras.layers.Conv2D(4, 3)(keras.layers.Dropout(0.2)(image, training=True))

@@ -7,7 +7,19 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from conversions import Converted, decibels
-from saved_models import assert_close, assert_same_answers, check, convert, noise, ops_of, save, serving, whole
+from saved_models import (
+    BATCHES,
+    SLOW,
+    assert_close,
+    assert_same_answers,
+    check,
+    convert,
+    noise,
+    ops_of,
+    save,
+    serving,
+    whole,
+)
 
 raw = tf.raw_ops
 X, IMAGE, SEED = noise(3, 4), noise(2, 7, 6, 3), np.int32([7, -3])
@@ -195,7 +207,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("dynamic", [(), (0,)], ids=["fixed", "dynamic"])
+@BATCHES
 @pytest.mark.parametrize("name", CASES)
 def test_ops(litesmith, tmp_path, name, dynamic):
     function, *inputs = CASES[name]
@@ -217,7 +229,7 @@ def test_empty_inputs_are_unstacked_and_multiplied(litesmith, tmp_path):
     check(litesmith, tmp_path, function, [X, -X], (0,), more=[[X[:0], X[:0]]])
 
 
-@pytest.mark.parametrize("seed", [SEED, np.int64([2**40, 5])], ids=["int32", "int64"])
+@pytest.mark.parametrize("seed", [SEED, pytest.param(np.int64([2**40, 5]), marks=SLOW)], ids=["int32", "int64"])
 def test_stateless_random_numbers_have_the_same_bits(litesmith, tmp_path, seed):
     def draw(x, seed):
         shape, uniform = tf.shape(x), tf.random.stateless_uniform
@@ -259,7 +271,7 @@ def test_unseeded_numbers_have_their_distributions(litesmith, tmp_path):
     assert (np.sort(drawn["y2"]) == x).all() and (drawn["y2"] != x).mean() > 0.9
 
 
-@pytest.mark.parametrize("dynamic", [(), (0,)], ids=["fixed", "dynamic"])
+@BATCHES
 def test_volumes_are_convolved_in_integers(litesmith, tmp_path, dynamic):
     def layers(x):
         x = tf.nn.relu(tf.nn.conv3d(x, noise(3, 3, 2, 2, 4), [1, 2, 1, 2, 1], "SAME") + noise(4))
@@ -279,7 +291,7 @@ def test_volumes_are_convolved_in_integers(litesmith, tmp_path, dynamic):
     assert all(decibels(actual[f"y{n}"], y.numpy()) > 25 for n, y in enumerate(layers(x)))
 
 
-@pytest.mark.parametrize("platform", ["cpu", "tpu"])
+@pytest.mark.parametrize("platform", ["cpu", pytest.param("tpu", marks=SLOW)])
 def test_linear_algebra_and_long_transforms_of_jax(litesmith, tmp_path, platform):
     def function(x):
         a, linalg = x + 2 * jnp.eye(5)[::-1], jnp.linalg

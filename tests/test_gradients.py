@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from saved_models import assert_same_answers, check, convert, noise, save, serving
+from saved_models import BATCHES, SLOW, assert_same_answers, check, convert, noise, save, serving
 
 raw = tf.raw_ops
 X, IMAGE, VOLUME = noise(3, 4), noise(2, 7, 6, 4), noise(2, 4, 5, 3, 2)
@@ -117,7 +117,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("dynamic", [(), (0,)], ids=["fixed", "dynamic"])
+@BATCHES
 @pytest.mark.parametrize("name", CASES)
 def test_gradients(litesmith, tmp_path, name, dynamic):
     function, *inputs = CASES[name]
@@ -163,7 +163,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("rows", ["all", "distinct", "repeated"])
+@pytest.mark.parametrize("rows", ["all", pytest.param("distinct", marks=SLOW), "repeated"])
 def test_steps_of_optimizers(litesmith, tmp_path, rows):
     prefix = "ResourceApply" if rows == "all" else "ResourceSparseApply"
     steps = [step for step in STEPS if hasattr(raw, prefix + step[0])]

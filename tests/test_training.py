@@ -12,7 +12,7 @@ import tensorflow as tf
 import tf_keras
 from ai_edge_litert.interpreter import Interpreter
 from conversions import decibels
-from saved_models import assert_same_answers, convert, noise, ops_of, save, serving, whole
+from saved_models import SLOW, assert_same_answers, convert, noise, ops_of, save, serving, whole
 
 BATCH = 6
 
@@ -111,9 +111,15 @@ CASES = {
     "keras 2, recurrent, descent": (tf_keras, recurrent, lambda: tf_keras.optimizers.SGD(1.0)),
     "keras 2, dense, adam": (tf_keras, dense, lambda: tf_keras.optimizers.Adam(0.01, epsilon=1e-3)),
 }
+SLOW_CASES = [
+    "keras 3, words, adam",
+    "keras 3, dropout, rmsprop",
+    "keras 2, convolutions, legacy adam",
+    "keras 2, recurrent, descent",
+]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[SLOW] if name in SLOW_CASES else []) for name in CASES])
 def test_training_with_any_batch_size(litesmith, tmp_path, name):
     k, layers, optimizer = CASES[name]
     source, spec = trainable(tmp_path, k, layers, optimizer())
@@ -127,7 +133,7 @@ def test_a_fixed_batch_leaves_no_arithmetic_on_shapes(litesmith, tmp_path):
     assert_trains_alike(model, source, spec)
 
 
-@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras 3", "keras 2"])
+@pytest.mark.parametrize("k", [keras, pytest.param(tf_keras, marks=SLOW)], ids=["keras 3", "keras 2"])
 def test_batch_norm_by_the_batch_keeps_no_state(litesmith, tmp_path, k):
     k.utils.set_random_seed(0)
     model = k.Sequential([k.Input((8, 8, 3)), k.layers.Conv2D(4, 3), k.layers.BatchNormalization(), k.layers.ReLU()])
