@@ -229,6 +229,27 @@ def test_empty_inputs_are_unstacked_and_multiplied(litesmith, tmp_path):
     check(litesmith, tmp_path, function, [X, -X], (0,), more=[[X[:0], X[:0]]])
 
 
+def test_loops_grow_a_tensor_from_no_rows_and_shrink_it_to_none(litesmith, tmp_path):
+    def function(x, turns):
+        shapes = (tf.TensorShape([]), tf.TensorShape([None, 3]))
+        _, grown = tf.while_loop(
+            lambda i, _: i < turns,
+            lambda i, rows: (i + 1, tf.concat([rows, x[None] * tf.cast(i + 1, tf.float32)], 0)),
+            (0, tf.zeros([0, 3])),
+            shapes,
+        )
+        total, _ = tf.while_loop(
+            lambda _, rows: tf.shape(rows)[0] > 0,
+            lambda total, rows: (total + tf.reduce_sum(rows), rows[1:]),
+            (0.0, grown),
+            shapes,
+        )
+        return [grown, total]
+
+    row = np.float32([1, 2, 3])
+    check(litesmith, tmp_path, function, [row, np.int32(3)], more=[[row, np.int32(turns)] for turns in (1, 0, 2)])
+
+
 @pytest.mark.parametrize("seed", [SEED, pytest.param(np.int64([2**40, 5]), marks=SLOW)], ids=["int32", "int64"])
 def test_stateless_random_numbers_have_the_same_bits(litesmith, tmp_path, seed):
     def draw(x, seed):

@@ -106,7 +106,7 @@ def test_keywords_take_python_values(package, tmp_path):
     (signature,) = package.inspect(conversion).signatures
     assert (signature.name, signature.inputs[0].shape) == ("serve", [3, 12, 12, 1])
     assert (signature.inputs[0].dtype, signature["outputs"][0]["dtype"]) == ("uint8", "int8")
-    assert "min_snr: Give the most harmful ops" in package.convert.__doc__
+    assert "min_snr: Give layers more bits" in package.convert.__doc__
     warnings = [remark.message for remark in conversion.diagnostics if remark.severity == "warning"]
     assert warnings == [str(warning.message) for warning in caught]
 

@@ -8,8 +8,6 @@ use super::prelude::*;
 
 /// A longer list comes from a damaged file.
 const LONGEST_LIST: usize = 1 << 24;
-/// Marks the ops that stand for a `TensorListPopBack`.
-pub(crate) const POPS: &str = "_pops";
 const ELEMENT_DTYPE: AttrSpec = unread("element_dtype");
 
 rows! {
@@ -90,11 +88,11 @@ fn list_op<'g>(def: &'static OpDef, operands: &[Expr<'g>], dtype: DType) -> Expr
 
 fn pop<'g>(g: &'g Graph<'g>) -> Results<'g> {
     let ([list, element_shape], dtype) = (g.operands()?, g.result_dtype(1)?);
-    let attrs = attrs!["element_dtype" => Attr::Type(dtype.into()), POPS => Attr::Unit];
-    let marked = |def, operands: &[Expr<'g>], ty| g.op_as(def, operands, attrs.clone(), ty);
-    let last = marked(&TENSOR_LIST_LENGTH, &[list], Type::tensor(DType::I32, &[])) - 1.0;
-    let item = marked(&TENSOR_LIST_GET_ITEM, &[list, last, element_shape], Type::unranked(dtype));
-    Ok(vec![marked(&TENSOR_LIST_RESIZE, &[list, last], g.read(|op| op.result_type(0))?), item])
+    let attrs = attrs!["element_dtype" => Attr::Type(dtype.into())];
+    let on_list = |def, operands: &[Expr<'g>], ty| g.op_as(def, operands, attrs.clone(), ty);
+    let last = on_list(&TENSOR_LIST_LENGTH, &[list], Type::tensor(DType::I32, &[])) - 1.0;
+    let item = on_list(&TENSOR_LIST_GET_ITEM, &[list, last, element_shape], Type::unranked(dtype));
+    Ok(vec![on_list(&TENSOR_LIST_RESIZE, &[list, last], g.read(|op| op.result_type(0))?), item])
 }
 
 fn split<'g>(g: &'g Graph<'g>) -> Results<'g> {

@@ -5,13 +5,15 @@ use litesmith_ir::dialects::func::RETURN;
 use litesmith_ir::rewrite::Driver;
 use litesmith_ir::{Origin, Pass, ValueMap};
 
+use super::resizing_loops::{flag_resizing_loop, may_resize};
 use super::support::*;
 
 /// The optimizer would drop the copies again, so this comes after it.
 pub static COPY_ALIASED_RESULTS: Pass = Pass {
     rewrites: &[
         rewrites![copy_aliased_result: [YIELD], copy_overwritten_view: [], widen_returned_constant: [DEQUANTIZE]],
-        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE], read_for_each_operand: [READ_VARIABLE], read_without_a_rank: [READ_VARIABLE]],
+        rewrites![copy_result_that_may_be_empty: [FILL, RANGE, SLICE, WHERE, WHILE], flag_resizing_loop: [WHILE]],
+        rewrites![read_for_each_operand: [READ_VARIABLE], read_without_a_rank: [READ_VARIABLE]],
     ],
     ..Pass::new(
         "Copy what a loop moves, what a branch gives twice, and what an op would overwrite too early",
@@ -66,15 +68,25 @@ fn widen_returned_constant(ir: &mut Rewriter, op: Op) -> Match {
 /// These kernels allocate a result whose size they compute. LiteRT's Python API takes such a tensor for a broken one if it
 /// is empty, as where a detector finds nothing. It reads the result of a transpose, which is planned once the size is known.
 fn copy_result_that_may_be_empty(ir: &mut Rewriter, op: Op) -> Match {
-    let result = ir.result(op);
-    let (ty, end) = (ir.ty(result), ir.users(result).find(|&user| ir.is(user, &RETURN)).or_skip()?);
-    let has_computed_size = !ir.is(op, &SLICE) || ir.constant(ir.operand(op, 2)).is_none();
-    expect(has_computed_size && ir.shape(result)?.contains(&DYNAMIC))?;
+    let returned = |(index, &result): (usize, &Value)| {
+        let end = ir.users(result).find(|&user| ir.is(user, &RETURN))?;
+        has_computed_size(ir, op, index).then_some((result, end))
+    };
+    let (result, end) = ir.results(op).iter().enumerate().find_map(returned).or_skip()?;
+    let ty = ir.ty(result);
+    expect(ir.shape(result)?.contains(&DYNAMIC))?;
     ir.place = Place::After(op);
     let same_order = ir.make_i32s(&Vec::from_iter(0..ir.shape(result)?.len() as i64))?;
     let copy = ir.build_as(&TRANSPOSE, &[result, same_order], Attrs::new(), ty)?;
     ir.replace_uses_if(result, copy, |_, used| used.op == end);
     Ok(())
+}
+
+fn has_computed_size(ir: &Rewriter, op: Op, index: usize) -> bool {
+    if ir.is(op, &WHILE) {
+        return may_resize(ir, op, index);
+    }
+    !ir.is(op, &SLICE) || ir.constant(ir.operand(op, 2)).is_none()
 }
 
 /// XNNPACK gives a variable's memory to only one operand of an op that takes it twice, as `w * w` does, and crashes.

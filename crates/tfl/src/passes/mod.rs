@@ -14,6 +14,7 @@ mod optimize;
 mod outline;
 mod rank;
 mod requantize;
+mod resizing_loops;
 mod runtime_verify;
 mod softmax;
 mod split_outputs;

@@ -65,7 +65,6 @@ fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Ses
     }
     let (may_stay, is_single_batch) = (config.lists_may_stay, config.assumes_single_batch);
     for mut function in module.functions() {
-        mark_stacks(module, function);
         // Whether items differ in shape shows only once their list is a tensor, so that takes a fresh start.
         while let made @ [_, ..] = &makers(module, function)[..] {
             let original = module.clone_op(function, Place::After(function), &mut Default::default());
@@ -86,24 +85,6 @@ fn lower_all(module: &mut Module, config: &Config<LowerLists>, session: &mut Ses
         }
     }
     Ok(())
-}
-
-/// Marks an empty list that is only pushed onto and popped, as those that keep a loop's values for its gradient.
-/// It gets a spare item that nothing can see, as LiteRT's loops may fail on a tensor that grows from nothing.
-const STACK: &str = "_is_stack";
-
-fn mark_stacks(module: &mut Module, function: Op) {
-    for family in families(module, function) {
-        let (pops, others): (Vec<Op>, Vec<Op>) = members(module, &family)
-            .into_iter()
-            .flatten()
-            .partition(|&op| module.attrs(op).get(POPS).is_some());
-        let only_pushes =
-            others.iter().all(|&op| [&EMPTY_TENSOR_LIST, &TENSOR_LIST_PUSH_BACK].contains(&module.def(op)));
-        if only_pushes && !pops.is_empty() {
-            others.into_iter().for_each(|op| module.set_attr(op, STACK, Attr::Unit));
-        }
-    }
 }
 
 struct Failure {

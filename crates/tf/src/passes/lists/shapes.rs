@@ -5,7 +5,7 @@ use litesmith_ir::{Attrs, Dim, Dims, Fact, Facts, Module, Op, Place, Result, Typ
 use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
 
-use super::{Failure, Family, STACK, size_along, zeros};
+use super::{Failure, Family, size_along, zeros};
 use crate::ops::{self, *};
 
 const UNEVEN: &str = "its items may differ in shape";
@@ -50,9 +50,8 @@ fn items_of(module: &Module, write: Op) -> Value {
 fn fill(ir: &mut Rewriter, blank: Op, family: &Family, facts: &Facts, is_single_batch: bool) -> Match {
     let [declared, count] = ir.inputs(blank)?;
     let dims = item_dims(ir, declared, family, facts)?;
-    let spare = f64::from(ir.attrs(blank).get(STACK).is_some());
     let mut sizes =
-        vec![if ir.is(blank, &EMPTY_TENSOR_LIST) { ir.make_scalar(DType::I32, spare)? } else { count }];
+        vec![if ir.is(blank, &EMPTY_TENSOR_LIST) { ir.make_scalar(DType::I32, 0.0)? } else { count }];
     let mut is_complete = true;
     for &dim in &dims {
         sizes.push(match (dim.known(), holder_of(ir, blank, dim, facts)) {
