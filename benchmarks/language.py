@@ -97,9 +97,8 @@ def scores(model: Path, words: list[str]) -> tuple[np.ndarray, float]:
 def small(litesmith: Path, cache: Path) -> Iterator[str]:
     folder, output, (words, calibration) = small_model(cache), cache / "model.litertlm", prose()
     (text := cache / "calibration.txt").write_text(calibration)
-    yield "| Mode | Converter | Time | Memory | Size | Perplexity | Divergence | Tokens a second |"
-    yield "|---|---|---|---|---|---|---|---|"
-    reference = None
+    yield "| Mode | Converter | Time | Memory | Size | Perplexity | Tokens a second |"
+    yield "|---|---|---|---|---|---|---|"
     for mode in ("float", "dynamic-int8", "dynamic-int4"):
         ours = [litesmith, "convert", folder, "-o", output, f"--context={CONTEXT}"]
         ours += [] if mode == "float" else [f"--quantize={mode}"]
@@ -112,10 +111,8 @@ def small(litesmith: Path, cache: Path) -> Iterator[str]:
             cost = measure(*map(str, command))
             seconds = float(cost.output.split()[-1]) if command is peer else cost.seconds
             own, rate = scores(output, words)
-            reference = own if reference is None else reference
             costs = f"{seconds:.1f} s | {cost.megabytes:.0f} MB | {output.stat().st_size / 1e6:.0f} MB"
-            quality = f"{np.exp(-own.mean()):.1f} | {np.abs(own - reference).mean():.3f}"
-            yield f"| {mode} | {name} | {costs} | {quality} | {rate:.0f} |"
+            yield f"| {mode} | {name} | {costs} | {np.exp(-own.mean()):.1f} | {rate:.0f} |"
 
 
 def large(litesmith: Path, cache: Path) -> Iterator[str]:
